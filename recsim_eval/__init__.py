@@ -7,45 +7,45 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from recsim_eval.analyses.abtest.analyse import ABTestResult as ABTestResult
-    from recsim_eval.analyses.abtest.analyse import analyse_abtest as analyse_abtest
-    from recsim_eval.analyses.evaluate.evaluation import EvaluationResult as EvaluationResult
-    from recsim_eval.analyses.evaluate.evaluation import evaluate as evaluate
-    from recsim_eval.analyses.metrics.result import MetricsResult as MetricsResult
-    from recsim_eval.analyses.metrics.scoring import metrics as metrics
-    from recsim_eval.analyses.splits import leave_last_out as leave_last_out
-    from recsim_eval.analyses.splits import temporal_split as temporal_split
+    from recsim_eval.abtest.files.analyse import ABTestResult as ABTestResult
+    from recsim_eval.abtest.files.analyse import analyse_abtest as analyse_abtest
     from recsim_eval.api.models import fit as fit
     from recsim_eval.api.result import Result as Result
     from recsim_eval.api.studies import load as load
     from recsim_eval.api.studies import run as run
     from recsim_eval.api.studies import simulate as simulate
     from recsim_eval.api.sweeps import run_sweep as run_sweep
+    from recsim_eval.calibration.calibrate import Calibration as Calibration
+    from recsim_eval.calibration.calibrate import calibrate as calibrate
     from recsim_eval.core.errors import DataWarning as DataWarning
     from recsim_eval.core.errors import InputError as InputError
     from recsim_eval.core.log import Log as Log
+    from recsim_eval.offline.files.result import MetricsResult as MetricsResult
+    from recsim_eval.offline.files.scoring import metrics as metrics
+    from recsim_eval.offline.files.splits import leave_last_out as leave_last_out
+    from recsim_eval.offline.files.splits import temporal_split as temporal_split
+    from recsim_eval.ope.files.evaluation import EvaluationResult as EvaluationResult
+    from recsim_eval.ope.files.evaluation import evaluate as evaluate
     from recsim_eval.readers.logs import read_log as read_log
-    from recsim_eval.studies.calibration.calibrate import Calibration as Calibration
-    from recsim_eval.studies.calibration.calibrate import calibrate as calibrate
 
 __version__ = "0.1.0"
 
 # Each name loads on first use, which keeps the command line quick to start.
 _HOME = {
-    "ABTestResult": "analyses.abtest.analyse",
-    "Calibration": "studies.calibration.calibrate",
+    "ABTestResult": "abtest.files.analyse",
+    "Calibration": "calibration.calibrate",
     "DataWarning": "core.errors",
-    "EvaluationResult": "analyses.evaluate.evaluation",
+    "EvaluationResult": "ope.files.evaluation",
     "InputError": "core.errors",
     "Log": "core.log",
-    "MetricsResult": "analyses.metrics.result",
+    "MetricsResult": "offline.files.result",
     "Result": "api.result",
-    "analyse_abtest": "analyses.abtest.analyse",
-    "calibrate": "studies.calibration.calibrate",
-    "evaluate": "analyses.evaluate.evaluation",
-    "metrics": "analyses.metrics.scoring",
-    "leave_last_out": "analyses.splits",
-    "temporal_split": "analyses.splits",
+    "analyse_abtest": "abtest.files.analyse",
+    "calibrate": "calibration.calibrate",
+    "evaluate": "ope.files.evaluation",
+    "metrics": "offline.files.scoring",
+    "leave_last_out": "offline.files.splits",
+    "temporal_split": "offline.files.splits",
     "fit": "api.models",
     "load": "api.studies",
     "read_log": "readers.logs",

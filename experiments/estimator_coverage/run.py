@@ -12,7 +12,7 @@ from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.estimate import ratio_estimate
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
-from recsim_eval.ope.panel import Panel
+from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.recommenders.base import Fitter
 from recsim_eval.studies.logging_period import start_production
 from recsim_eval.studies.workers import one_thread
@@ -59,7 +59,9 @@ def replicate(config, stream):
     users = np.unique(test.slates.user, return_inverse=True)[1]
     per_user = (np.bincount(users, x) for x in (expected.sum(axis=1), test.slates.size))
     target, least, _ = ratio_estimate(*per_user)
-    panel = Panel(log, train.n_slates, config.offline, stream.child("panel"), platform.gaze.seen)
+    panel = OffPolicyEvaluator(
+        log, train.n_slates, config.offline, stream.child("panel"), platform.gaze.seen
+    )
     found = panel.estimate(slates)
     truth = {"target": target, "user_spread": target - least}
     return [{"estimator": name, **truth, **found[name]._asdict()} for name in ESTIMATORS]

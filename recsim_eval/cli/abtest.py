@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     caps = _numbers(args.cap, "--cap", "METRIC=QUANTILE, such as revenue=0.99")
     covariates = _covariates(args.covariate, [*args.metric, *args.guardrail])
 
-    from recsim_eval.analyses.abtest.analyse import analyse_abtest
+    from recsim_eval.abtest.files.analyse import analyse_abtest
 
     result = analyse_abtest(
         args.file,

@@ -11,7 +11,7 @@ from recsim_eval.cli.output import print_table, say
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim_eval.analyses.abtest.analyse import ABTestResult
+    from recsim_eval.abtest.files.analyse import ABTestResult
 
 TABLES = ("results", "planning", "lift_by_day", "lift_by_segment", "retention", "decisions")
 

@@ -13,7 +13,7 @@ from recsim_eval.cli.output import print_table, progress_bar, say, tell
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim_eval.studies.calibration.calibrate import Calibration
+    from recsim_eval.calibration.calibrate import Calibration
 
 HELP = "write a config whose world resembles a real log"
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     columns = parse_columns(args)
 
-    from recsim_eval.studies.calibration.calibrate import calibrate_real, check_request, open_real
+    from recsim_eval.calibration.calibrate import calibrate_real, check_request, open_real
 
     check_request(args.log, args.items, args.out, args.seed, args.force)
     real, notes = open_real(args.log, columns, args.items, args.seed)

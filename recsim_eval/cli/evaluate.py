@@ -15,7 +15,7 @@ from recsim_eval.core.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim_eval.analyses.evaluate.evaluation import EvaluationResult
+    from recsim_eval.ope.files.evaluation import EvaluationResult
 
 HELP = "estimate a policy's clicks, conversions and revenue from a real log: IPS, DR and more"
 _TITLES = {"click": "Clicks", "conversion": "Conversions", "revenue": "Revenue"}
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     )
     columns = parse_columns(args)
 
-    from recsim_eval.analyses.evaluate.evaluation import evaluate
+    from recsim_eval.ope.files.evaluation import evaluate
 
     result = evaluate(
         args.log,

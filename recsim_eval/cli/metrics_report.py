@@ -10,7 +10,7 @@ from recsim_eval.cli.output import print_table, say
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim_eval.analyses.metrics.result import MetricsResult
+    from recsim_eval.offline.files.result import MetricsResult
 
 
 def _number(value: float, sign: str = "") -> str:

@@ -12,7 +12,7 @@ from recsim_eval.policies.spec import EpsilonGreedy, Policy
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.baselines import Popularity
 from recsim_eval.recommenders.spec import RecommenderSpec
-from recsim_eval.world.spec import WorldSpec
+from recsim_eval.worlds.spec import WorldSpec
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 

@@ -9,7 +9,14 @@ class InputError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """The data was read, but something about it weakens or changes the answer."""
+    """The data was read, but something about it weakens or changes the answer.
+
+    `code` names the kind of warning, and stays the same when the wording changes.
+    """
+
+    def __init__(self, *args: object, code: str = "other") -> None:
+        super().__init__(*args)
+        self.code = code
 
 
 def suggest(name: str, options: Iterable[str]) -> str:

@@ -10,19 +10,19 @@ from recsim_eval.core.jit import kernel
 from recsim_eval.core.ranking import ItemSets
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.layout import History, Keys, Progress
-from recsim_eval.world.attention import Gaze
-from recsim_eval.world.model import Mind, World
-from recsim_eval.world.response import Snapshot
+from recsim_eval.worlds.attention import ClickModel
+from recsim_eval.worlds.model import UserState, World
+from recsim_eval.worlds.response import Snapshot
 
 
 @dataclass
 class Platform:
     world: World
-    gaze: Gaze
+    gaze: ClickModel
     exclude_clicked: bool
     stream: Stream
     time: float
-    mind: Mind
+    mind: UserState
     progress: Progress
     history: History
     served: Ints  # one number, shared with every fork: slates served so far

@@ -12,7 +12,7 @@ from recsim_eval.core.logged_policy import LoggedPolicy
 from recsim_eval.engine.layout import Tape
 from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Exposure
-from recsim_eval.world.model import World
+from recsim_eval.worlds.model import World
 
 
 def blank_tape(room: int, slate_size: int, depth: int) -> Tape:

@@ -11,8 +11,8 @@ import numpy as np
 from recsim_eval.core.arrays import Ints
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.engine.layout import History, Keys, Lists, Progress, Scratch, Serving, Tally, Tape
-from recsim_eval.world.attention import Gaze
-from recsim_eval.world.model import ItemTraits, Laws, Mind, UserTraits
+from recsim_eval.worlds.attention import ClickModel
+from recsim_eval.worlds.model import ItemTraits, ResponseParameters, UserState, UserTraits
 
 SLATE_DAYS = 30 / 86_400
 CLICK_DAYS = 120 / 86_400
@@ -28,10 +28,10 @@ def serve_wave(
     rivals: Lists,
     users: UserTraits,
     items: ItemTraits,
-    laws: Laws,
-    gaze: Gaze,
+    laws: ResponseParameters,
+    gaze: ClickModel,
     keys: Keys,
-    mind: Mind,
+    mind: UserState,
     progress: Progress,
     history: History,
     tape: Tape,
@@ -249,10 +249,10 @@ def _respond(
     size: int,
     users: UserTraits,
     items: ItemTraits,
-    laws: Laws,
-    gaze: Gaze,
+    laws: ResponseParameters,
+    gaze: ClickModel,
     keys: Keys,
-    mind: Mind,
+    mind: UserState,
     progress: Progress,
     tape: Tape,
     tally: Tally,
@@ -294,7 +294,9 @@ def _respond(
 
 
 @helper
-def _choose_ranks(when: np.uint64, size: int, gaze: Gaze, keys: Keys, scratch: Scratch) -> int:
+def _choose_ranks(
+    when: np.uint64, size: int, gaze: ClickModel, keys: Keys, scratch: Scratch
+) -> int:
     """List the ranks that the user will examine unless a click stops them."""
     n_looks, reading = 0, True
     for rank in range(size):
@@ -309,7 +311,13 @@ def _choose_ranks(when: np.uint64, size: int, gaze: Gaze, keys: Keys, scratch: S
 
 @helper
 def _liking(
-    who: np.uint64, user: int, item: int, items: ItemTraits, laws: Laws, keys: Keys, mind: Mind
+    who: np.uint64,
+    user: int,
+    item: int,
+    items: ItemTraits,
+    laws: ResponseParameters,
+    keys: Keys,
+    mind: UserState,
 ) -> float:
     fit = 0.0
     for dimension in range(mind.taste.shape[1]):
@@ -328,7 +336,7 @@ def _consume(
     liking: float,
     users: UserTraits,
     items: ItemTraits,
-    laws: Laws,
+    laws: ResponseParameters,
     keys: Keys,
     progress: Progress,
     tape: Tape,
@@ -361,7 +369,12 @@ def _consume(
 
 @helper
 def _absorb(
-    user: int, size: int, items: ItemTraits, laws: Laws, mind: Mind, scratch: Scratch
+    user: int,
+    size: int,
+    items: ItemTraits,
+    laws: ResponseParameters,
+    mind: UserState,
+    scratch: Scratch,
 ) -> None:
     """Clicks tire the user of a category, and those that pleased draw the taste towards them."""
     dimensions = mind.taste.shape[1]
@@ -428,9 +441,9 @@ def _move_on(
     clicks: int,
     experience: float,
     users: UserTraits,
-    laws: Laws,
+    laws: ResponseParameters,
     keys: Keys,
-    mind: Mind,
+    mind: UserState,
     progress: Progress,
 ) -> None:
     """Ask for another slate, come back later, or leave for good."""

@@ -8,7 +8,7 @@ import numpy as np
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.estimate import Estimate, t_interval
 from recsim_eval.offline.accuracy import share
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 
 # How unlike two arrays of items are, pair by pair: from 0 to 1, or NaN where unknown.
 Distance = Callable[[Ints, Ints], Array]
@@ -98,7 +98,7 @@ def novelty(lists: Ints, bits: Floats) -> Floats:
     return share(_per_list(lists, bits), (lists >= 0).sum(axis=1), nan)
 
 
-def popular_ranks(answers: Answers, best_first: Ints, seen: Answers | None) -> Ints:
+def popular_ranks(answers: Judgements, best_first: Ints, seen: Judgements | None) -> Ints:
     """Each pair's rank in one list for everyone, less the user's seen items. 0 if not in it."""
     place = np.zeros(answers.n_items, np.int64)
     place[best_first] = np.arange(1, len(best_first) + 1)

@@ -17,7 +17,7 @@ from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.plugins import Plugin, blame
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 
 UserMetric = Callable[[list[Any], dict[Any, float], int], float | None]
 
@@ -47,7 +47,7 @@ class CustomMetric:
             with blame(f'Fitting the metric "{self.name}"'):
                 self._function.fit(log)
 
-    def values(self, lists: Ints, answers: Answers, users: Ints, k: int, ids: Array) -> Floats:
+    def values(self, lists: Ints, answers: Judgements, users: Ints, k: int, ids: Array) -> Floats:
         """A value for each of these users. The metric knows items by `ids`."""
         relevant = answers.relevant
         offsets = np.searchsorted(answers.user[relevant], np.arange(answers.n_users + 1))

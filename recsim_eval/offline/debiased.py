@@ -8,7 +8,7 @@ import numpy as np
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.estimate import Estimate, t_interval
 from recsim_eval.offline.accuracy import Metric, gain_recall, ndcg, recall
-from recsim_eval.offline.hits import Answers, Hits
+from recsim_eval.offline.hits import Hits, Judgements
 from recsim_eval.offline.intervals import without_spread
 
 WEIGHTED: dict[str, Metric] = {"weighted_ndcg": ndcg, "weighted_recall": gain_recall}
@@ -18,7 +18,7 @@ STRATIFIED: dict[str, Metric] = {"stratified_ndcg": ndcg, "stratified_recall": r
 class PopularityCorrection:
     """Takes an item's chance of having been seen to be its audience to a power."""
 
-    def __init__(self, answers: Answers, audience: Ints, power: float, n_strata: int) -> None:
+    def __init__(self, answers: Judgements, audience: Ints, power: float, n_strata: int) -> None:
         relevant = answers.relevant
         propensity = np.maximum(audience[answers.item], 1).astype(float) ** power
         self.weighted = answers.with_gains(relevant / propensity)
@@ -29,7 +29,11 @@ class PopularityCorrection:
         ]
 
     def stratified(
-        self, metric: Metric, hits: Callable[[Answers], Hits], k: float, users: Bools | None = None
+        self,
+        metric: Metric,
+        hits: Callable[[Judgements], Hits],
+        k: float,
+        users: Bools | None = None,
     ) -> Estimate:
         """The metric in each band of popularity, averaged by the bands' shares of the answers."""
         chosen = slice(None) if users is None else users

@@ -43,7 +43,7 @@ class Hits(NamedTuple):
         return cls(user, rank, gain, flag, found, first)
 
 
-class Answers:
+class Judgements:
     """What each user wanted: distinct pairs in order of user and item, each with a gain."""
 
     def __init__(

@@ -6,11 +6,11 @@ from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.ranking import ItemSets, user_blocks
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.accuracy import share
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 
 
 def share_above(
-    scores: Floats, first_user: int, answers: Answers, allowed: Bools, barred: ItemSets
+    scores: Floats, first_user: int, answers: Judgements, allowed: Bools, barred: ItemSets
 ) -> Floats:
     """For each pair of a block of users, the share of the user's negatives that outrank it.
 
@@ -43,7 +43,7 @@ class Negatives:
     of them can affect a metric, so just those order statistics are drawn.
     """
 
-    def __init__(self, answers: Answers, n: int, depth: int, stream: Stream) -> None:
+    def __init__(self, answers: Judgements, n: int, depth: int, stream: Stream) -> None:
         self._answers, self._n, self._depth, self._stream = answers, n, min(depth, n), stream
 
     def ranks(self, above: Floats) -> Ints:
@@ -56,7 +56,7 @@ class Negatives:
         return rank
 
 
-def sampled_metrics(ranks: Ints, answers: Answers, k: int) -> dict[str, Floats]:
+def sampled_metrics(ranks: Ints, answers: Judgements, k: int) -> dict[str, Floats]:
     """Per user, the mean over their clicks, each the one relevant item of its own small list."""
     found = ranks <= k
     per_click = {"biased_sampled_ndcg": found / np.log2(ranks + 1), "biased_sampled_recall": found}

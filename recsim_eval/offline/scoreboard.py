@@ -14,7 +14,7 @@ from recsim_eval.offline import beyond
 from recsim_eval.offline.accuracy import ACCURACY, dcg, ndcg, precision
 from recsim_eval.offline.custom import CustomMetric
 from recsim_eval.offline.debiased import STRATIFIED, WEIGHTED, PopularityCorrection
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.intervals import defined_mean, rating_errors, user_mean
 from recsim_eval.offline.sampled import Negatives, sampled_metrics, share_above
 from recsim_eval.offline.spec import MetricSettings
@@ -47,7 +47,7 @@ class Scoreboard:
         self._category = test.catalogue.category
 
         clicks = test.clicks
-        self._graded = Answers.of_clicks(clicks.user, clicks.item, self._shape, _gains(test))
+        self._graded = Judgements.of_clicks(clicks.user, clicks.item, self._shape, _gains(test))
         self._answers = self._graded.with_gains(np.ones(len(self._graded.user)))
         self._clickers = np.flatnonzero(self._answers.n_relevant)
         self._visitors = np.unique(test.slates.user)
@@ -55,7 +55,7 @@ class Scoreboard:
         self._rated = (clicks.user[rated], clicks.item[rated])
         self._ratings = test.responses.rating[rated]
 
-        history = Answers.of_clicks(train.clicks.user, train.clicks.item, self._shape)
+        history = Judgements.of_clicks(train.clicks.user, train.clicks.item, self._shape)
         audience = np.bincount(history.item, minlength=test.n_items)
         self._surprisal = beyond.surprisal(audience, int(np.count_nonzero(history.n_relevant)))
         popular = np.argsort(-audience, kind="stable")
@@ -102,7 +102,7 @@ class Scoreboard:
 
     def accuracy(self, ranked: Ranked, users: Ints, items: Ints) -> dict[str, float]:
         """The plain binary metrics of the same lists, against other clicks."""
-        answers = Answers.of_clicks(users, items, self._shape)
+        answers = Judgements.of_clicks(users, items, self._shape)
         hits, clickers = answers.hits(answers.ranks_in(ranked.lists)), answers.n_relevant > 0
         return {
             f"{name}@{k}": float(metric(hits, answers, k)[clickers].mean())

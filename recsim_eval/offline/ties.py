@@ -4,15 +4,15 @@ import numpy as np
 from scipy.special import gammaln
 
 from recsim_eval.core.arrays import Array, Floats, Ints
-from recsim_eval.offline.hits import Answers, Hits, places
+from recsim_eval.offline.hits import Hits, Judgements, places
 
 
-def shuffled_hits(answers: Answers, starts: Ints, sizes: Ints, depth: int) -> Hits:
+def shuffled_hits(answers: Judgements, starts: Ints, sizes: Ints, depth: int) -> Hits:
     """Hits down to a depth, where each pair is among `sizes` tied items from rank `starts` on.
 
     A start of 0 means not listed.
 
-    >>> answers = Answers.of_clicks(np.array([0]), np.array([1]), shape=(1, 2))
+    >>> answers = Judgements.of_clicks(np.array([0]), np.array([1]), shape=(1, 2))
     >>> shuffled_hits(answers, np.array([1]), np.array([2]), depth=2).relevant
     array([0.5, 0.5])
     """

@@ -9,14 +9,14 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.estimate import ratio_estimate
 from recsim_eval.core.plugins import Plugin, blame
 from recsim_eval.ope.diagnostics import PolicyEstimate
+from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.forecast import Forecast
-from recsim_eval.ope.requests import Requests
 from recsim_eval.ope.rewards import RewardRows
 from recsim_eval.ope.targets import Target
 
 
 def custom_rows(
-    requests: Requests, target: Target, reward: RewardRows, expected: Forecast
+    requests: EvaluatedRows, target: Target, reward: RewardRows, expected: Forecast
 ) -> pd.DataFrame:
     """What users' estimators are given: a row per shown item."""
     log, request = requests.log, requests.request

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.ope.requests import Requests
+from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.targets import FixedSlates, Target
 
 
@@ -22,7 +22,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    requests: Requests, target: Target, worths: list[Floats]
+    requests: EvaluatedRows, target: Target, worths: list[Floats]
 ) -> tuple[Reach, list[Forecast]]:
     """One forecast for each table of what a click is worth."""
     log, model, theta = requests.log, requests.model, requests.examination
@@ -49,7 +49,9 @@ def forecast(
     return Reach(shown, looks, min(float(at_rank), 1.0), min(float(anywhere), 1.0)), forecasts
 
 
-def _lost(requests: Requests, target: Target, block: slice, item: Ints, exposure: Floats) -> Floats:
+def _lost(
+    requests: EvaluatedRows, target: Target, block: slice, item: Ints, exposure: Floats
+) -> Floats:
     """Exposure that the logger never gives: at that very rank, and at any rank."""
     log, policy = requests.log, requests.log.policy
     barred = ~requests.known.take(item)

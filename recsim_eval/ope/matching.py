@@ -7,9 +7,9 @@ import numpy as np
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.ope.diagnostics import interval
 from recsim_eval.ope.estimators import Weighting
+from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.evidence import Terms
 from recsim_eval.ope.forecast import Reach
-from recsim_eval.ope.requests import Requests
 from recsim_eval.ope.targets import Target
 
 
@@ -20,7 +20,7 @@ class Match(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def match(requests: Requests, target: Target, reach: Reach) -> dict[Weighting, Match]:
+def match(requests: EvaluatedRows, target: Target, reach: Reach) -> dict[Weighting, Match]:
     """The matched rows under each weighting that the log allows."""
     shown = requests.log.rows
     rows, exposure, probability = _overlap(requests, target)
@@ -42,7 +42,7 @@ def match(requests: Requests, target: Target, reach: Reach) -> dict[Weighting, M
     }
 
 
-def _overlap(requests: Requests, target: Target) -> tuple[Ints, Floats, Floats]:
+def _overlap(requests: EvaluatedRows, target: Target) -> tuple[Ints, Floats, Floats]:
     """The rows whose item the policy might show, with its exposure and its chance of that rank."""
     shown, parts = requests.log.rows, []
     for block in requests.blocks():
@@ -55,7 +55,7 @@ def _overlap(requests: Requests, target: Target) -> tuple[Ints, Floats, Floats]:
     return rows.astype(np.int64), exposure, probability
 
 
-def _audited(found: Match, requests: Requests, reach: Reach) -> Match:
+def _audited(found: Match, requests: EvaluatedRows, reach: Reach) -> Match:
     """With right propensities and full support, weights average 1. Say what it means if not."""
     weight = found.weight
     if not len(weight):

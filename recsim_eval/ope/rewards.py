@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Floats
+from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.evidence import Evidence
 from recsim_eval.ope.forecast import Forecast, Reach
 from recsim_eval.ope.matching import Match
 from recsim_eval.ope.relevance import Worth, click_values
-from recsim_eval.ope.requests import Requests
 from recsim_eval.ope.spec import Reward
 
 
@@ -24,7 +24,7 @@ class RewardRows(NamedTuple):
     most: float
 
     @classmethod
-    def of(cls, requests: Requests, name: Reward) -> "RewardRows":
+    def of(cls, requests: EvaluatedRows, name: Reward) -> "RewardRows":
         log, model, values = requests.log, requests.model, click_values(requests.whole, name)
         worth, money = model.worth(name), name == "revenue"
         clicks = requests.examination.take(log.rows.rank - 1) * requests.relevance
@@ -41,7 +41,7 @@ class RewardRows(NamedTuple):
 
 
 def gather(
-    requests: Requests, reach: Reach, found: Match, reward: RewardRows, expected: Forecast
+    requests: EvaluatedRows, reach: Reach, found: Match, reward: RewardRows, expected: Forecast
 ) -> Evidence:
     shown, rows, by_item, worth = requests.log.rows, found.rows, expected.by_item, reward.worth
     variance = by_item**2 @ worth.item_variance + by_item.sum() ** 2 * worth.shared_variance

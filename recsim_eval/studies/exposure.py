@@ -11,8 +11,8 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.ranking import user_blocks
 from recsim_eval.offline import beyond
 from recsim_eval.ope.position_bias import PositionBias
-from recsim_eval.world.attention import Gaze
-from recsim_eval.world.response import Snapshot, sigmoid
+from recsim_eval.worlds.attention import ClickModel
+from recsim_eval.worlds.response import Snapshot, sigmoid
 
 _USERS_FOR_RELEVANCE = 500
 
@@ -79,7 +79,7 @@ def exposure_by_popularity(log: Log, snapshot: Snapshot) -> pd.DataFrame:
     return (totals / totals.sum()).rename_axis("decile").reset_index()
 
 
-def clicks_by_rank(log: Log, gaze: Gaze, estimated: PositionBias | None) -> pd.DataFrame:
+def clicks_by_rank(log: Log, gaze: ClickModel, estimated: PositionBias | None) -> pd.DataFrame:
     """Examination is relative to the first rank. The true one is privileged."""
     records, click_rank = [], log.rows.rank[log.clicks.row]
     for rank in range(1, len(gaze.seen) + 1):

@@ -21,7 +21,7 @@ from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Uniform
 from recsim_eval.studies.scoring import OfflineStudy, Record
 from recsim_eval.studies.trials import Trials
-from recsim_eval.world.attention import Gaze
+from recsim_eval.worlds.attention import ClickModel
 
 _MOST_REPLAYS = 40
 _FRESH_SHARE_OF_LOG = 0.25
@@ -75,7 +75,7 @@ def _replayed_clicks(
         yield "split", _level_clicks(deployment, start, until, n_clicks, stream)
     seen = start.gaze.seen
     rate = float(seen[0] if np.ptp(seen) == 0 else seen.mean())
-    even = replace(start, gaze=Gaze.flat(start.slate_size, rate))
+    even = replace(start, gaze=ClickModel.flat(start.slate_size, rate))
     yield "position_bias", _level_clicks(deployment, even, until, n_clicks, stream)
     uniform = Deployment(Uniform().exposure(start.slate_size))
     yield "exposure_bias", _level_clicks(uniform, even, until, n_clicks, stream)

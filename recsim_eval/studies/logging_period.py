@@ -12,8 +12,8 @@ from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.studies.precomputed import read_scores
 from recsim_eval.studies.scoring import naming
-from recsim_eval.world.draw import draw_world
-from recsim_eval.world.oracles import OracleScorer
+from recsim_eval.worlds.draw import draw_world
+from recsim_eval.worlds.oracles import OracleScorer
 
 
 def oracles_of(platform: Platform) -> Callable[[str], Scorer]:

@@ -15,7 +15,7 @@ from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.scoreboard import Ranked, Scoreboard
-from recsim_eval.ope.panel import Panel
+from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.ope.position_bias import PositionBias
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.studies.precomputed import read_scores
@@ -66,7 +66,7 @@ class OfflineStudy:
         self.scoreboard = Scoreboard(self.split, settings, stream.child("metrics"))
         self._fitter = Fitter(self.split.train, stream.child("fit"), oracle, read_scores)
         # Slates that were chosen for holding a click would bias every estimator.
-        self.panel: Panel | None = None
+        self.panel: OffPolicyEvaluator | None = None
         if settings.rewards and (cut := settings.split.cut(log.start, log.end)) is not None:
             share = settings.estimator_rows / len(self.split.test)
             sample, (self._past, self._requests) = log, self.split
@@ -74,7 +74,9 @@ class OfflineStudy:
                 sample = _some_users(log, share, stream.child("sample"))
                 self._past, self._requests = sample.before(cut), sample.since(cut)
             first, luck = self._past.n_slates, stream.child("estimators")
-            self.panel = Panel(sample, first, settings, luck, examination, horizon_days)
+            self.panel = OffPolicyEvaluator(
+                sample, first, settings, luck, examination, horizon_days
+            )
         self.ranked: dict[str, Ranked] = {}
         self.scorers: dict[str, Scorer] = {}
         self.scores: list[Record] = []
@@ -97,7 +99,7 @@ class OfflineStudy:
         del self._past, self._requests
         return bias
 
-    def _estimate(self, name: str, scorer: Scorer, panel: Panel) -> None:
+    def _estimate(self, name: str, scorer: Scorer, panel: OffPolicyEvaluator) -> None:
         train, test = self._past, self._requests
         slate_size = test.policy.slate_size if test.policy else int(np.max(test.rows.rank))
         slates = replay_slates(scorer, train, test, slate_size)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsim_eval.analyses.abtest.analyse import analyse_abtest
+from recsim_eval.abtest.files.analyse import analyse_abtest
 from recsim_eval.core.errors import DataWarning, InputError
 
 USERS = "user,arm,y,n\n1,a,1,2\n2,a,3,2\n3,b,2,4\n4,b,6,6\n"

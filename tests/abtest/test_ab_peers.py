@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from recsim_eval.abtest.assignment import sample_ratio_p_value
+from recsim_eval.abtest.files.analyse import analyse_abtest
 from recsim_eval.abtest.lifts import holm
 from recsim_eval.abtest.retention import wilson_interval
-from recsim_eval.analyses.abtest.analyse import analyse_abtest
 
 
 def close(expected):

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import recsim_eval
-from recsim_eval.studies.calibration import plan_visits, source
+from recsim_eval.calibration import plan_visits, source
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recsim_eval
-from recsim_eval.world.fitted import Fitted
+from recsim_eval.worlds.fitted import Fitted
 
 # Every later release must open this.
 VERSION_1 = {

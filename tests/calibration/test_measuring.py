@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import recsim_eval
+from recsim_eval.calibration import source, traits
+from recsim_eval.calibration.checks import compare
+from recsim_eval.calibration.events import Events, Form
+from recsim_eval.calibration.statistics import measure
+from recsim_eval.calibration.tastes import SMALLEST_GROUP, fitted_groups, taste_signal
 from recsim_eval.offline.beyond import gini_of_counts
-from recsim_eval.studies.calibration import source, traits
-from recsim_eval.studies.calibration.checks import compare
-from recsim_eval.studies.calibration.events import Events, Form
-from recsim_eval.studies.calibration.statistics import measure
-from recsim_eval.studies.calibration.tastes import SMALLEST_GROUP, fitted_groups, taste_signal
 
 START = pd.Timestamp("2024-01-01")
 

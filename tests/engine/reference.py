@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import simpy
 
-from recsim_eval.world.response import Snapshot
+from recsim_eval.worlds.response import Snapshot
 
 
 def sigmoid(x):

@@ -7,8 +7,8 @@ import numpy as np
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import Production
 from recsim_eval.engine.platform import Platform
-from recsim_eval.world.draw import draw_world
-from recsim_eval.world.spec import WorldSpec
+from recsim_eval.worlds.draw import draw_world
+from recsim_eval.worlds.spec import WorldSpec
 
 STREAM = Stream.from_seed(11)
 STILL = dict.fromkeys(("arrivals", "boredom", "drift", "retention", "sessions", "visits"), "off")

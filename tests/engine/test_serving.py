@@ -16,7 +16,7 @@ from recsim_eval.engine.clock import Clock
 from recsim_eval.engine.recorder import Recorder
 from recsim_eval.engine.shortlist import Shortlist
 from recsim_eval.policies.spec import EpsilonGreedy, Greedy, Policy, Softmax, Uniform
-from recsim_eval.world.attention import Attention, PythonAttention
+from recsim_eval.worlds.attention import Attention, PythonAttention
 from tests.engine.stage import STILL, Fixed, open_platform, produce, random_scores
 
 POLICIES = [policy() for policy in get_args(get_args(Policy)[0])] + [Softmax(pool=6, epsilon=0.1)]

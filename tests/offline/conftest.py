@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsim_eval.analyses.metrics.scoring import metrics
 from recsim_eval.core.errors import DataWarning
+from recsim_eval.offline.files.scoring import metrics
 
 
 @pytest.fixture(scope="session")

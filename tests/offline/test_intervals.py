@@ -6,7 +6,7 @@ import pytest
 from recsim_eval.offline import beyond
 from recsim_eval.offline.accuracy import recall
 from recsim_eval.offline.debiased import PopularityCorrection
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.intervals import rating_errors
 
 USERS, ITEMS = 200, 300
@@ -27,7 +27,7 @@ def gini(rng):
 
 def stratified(rng):
     users = np.repeat(np.arange(USERS), 4)
-    answers = Answers.of_clicks(users, popular_items(rng, 4).ravel(), (USERS, ITEMS))
+    answers = Judgements.of_clicks(users, popular_items(rng, 4).ravel(), (USERS, ITEMS))
     ranks = answers.ranks_in(popular_items(rng, 5))
     correction = PopularityCorrection(answers, (1000 * APPEAL).astype(int), 0.5, 2)
     return correction.stratified(recall, lambda band: band.hits(ranks), 5)

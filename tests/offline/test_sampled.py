@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 from recsim_eval.core.ranking import ItemSets
 from recsim_eval.core.stream import Stream
-from recsim_eval.offline.hits import Answers
+from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.sampled import Negatives, sampled_metrics, share_above
 
 N = 10_000
@@ -20,7 +20,7 @@ MODELS = {
 
 
 def shares_above(ranks):
-    answers = Answers.of_clicks(np.arange(5), np.array(ranks) - 1, (5, N))
+    answers = Judgements.of_clicks(np.arange(5), np.array(ranks) - 1, (5, N))
     barred = ItemSets.from_pairs(np.empty(0, int), np.empty(0, int), 5)
     return share_above(
         np.tile(-np.arange(N, dtype=float), (5, 1)), 0, answers, np.ones(N, bool), barred
@@ -39,7 +39,7 @@ def test_exact_metrics(values, ranks, exact, _):
 def test_sampled_metrics_have_the_papers_expectation(ranks, _, expected):
     rank = np.arange(1, 101)
     chance = binom.pmf(rank - 1, 99, shares_above(ranks)[:, None]).mean(axis=0)
-    answers = Answers.of_clicks(np.arange(100), np.zeros(100, int), (100, 1))
+    answers = Judgements.of_clicks(np.arange(100), np.zeros(100, int), (100, 1))
     ndcg = sampled_metrics(rank, answers, 100)["biased_sampled_ndcg"]
     recall = sampled_metrics(rank, answers, 10)["biased_sampled_recall"]
     assert chance @ np.c_[1 / rank, ndcg, recall] == pytest.approx(expected, abs=5e-6)
@@ -48,14 +48,14 @@ def test_sampled_metrics_have_the_papers_expectation(ranks, _, expected):
 @pytest.mark.parametrize("above", [0, 0.01, 0.08, 1])
 def test_drawn_ranks_are_binomial(above):
     n = 20_000
-    answers = Answers.of_clicks(np.arange(n), np.zeros(n, int), (n, 1))
+    answers = Judgements.of_clicks(np.arange(n), np.zeros(n, int), (n, 1))
     ranks = Negatives(answers, 99, 10, Stream.from_seed(1)).ranks(np.full(n, above))
     found = [(ranks <= k).mean() for k in range(1, 11)]
     assert found == pytest.approx(binom.cdf(range(10), 99, above), abs=4 * 0.5 / n**0.5)
 
 
 def test_negatives_exclude_clicked_barred_and_unreleased_items():
-    answers = Answers.of_clicks(np.array([0, 0]), np.array([0, 4]), (1, 7))
+    answers = Judgements.of_clicks(np.array([0, 0]), np.array([0, 4]), (1, 7))
     barred = ItemSets.from_pairs(np.array([0]), np.array([1]), 1)
     scores = np.array([[7.0, 6, 5, 4, 3, 2, 1]])
     above = share_above(scores, 0, answers, np.arange(7) != 2, barred)

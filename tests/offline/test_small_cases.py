@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
-from recsim_eval.analyses.metrics.scoring import metrics
 from recsim_eval.core.errors import DataWarning
+from recsim_eval.offline.files.scoring import metrics
 
 
 def ranked(items, user="u"):

@@ -6,7 +6,7 @@ import pytest
 from recsim_eval.core.log_builder import build_log
 from recsim_eval.core.logged_policy import LoggedPolicy, softmax_weights
 from recsim_eval.core.stream import Stream
-from recsim_eval.ope.panel import Panel
+from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.ope.spec import EstimatorSettings
 
 
@@ -62,6 +62,6 @@ def panel_of():
     def make(log, theta=None, first=0, **settings):
         known = "estimated" if theta is None else "privileged"
         settings = EstimatorSettings(position_bias=known, **settings)
-        return Panel(log, first, settings, Stream.from_seed(0), theta)
+        return OffPolicyEvaluator(log, first, settings, Stream.from_seed(0), theta)
 
     return make

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope import random_targets
-from recsim_eval.ope.panel import Panel
+from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.ope.relevance import RewardModel
 from recsim_eval.ope.spec import EstimatorSettings
 
@@ -66,7 +66,7 @@ def test_a_candidates_estimates_do_not_depend_on_the_others(log, panel_of):
 
 
 def test_the_true_position_bias_is_ignored_unless_the_settings_ask_for_it(log, panel_of):
-    offered = Panel(log, 0, EstimatorSettings(), Stream.from_seed(0), THETA)
+    offered = OffPolicyEvaluator(log, 0, EstimatorSettings(), Stream.from_seed(0), THETA)
     np.testing.assert_equal(offered.position_bias, panel_of(log).position_bias)
     assert panel_of(log, THETA).position_bias.method == "privileged"
 

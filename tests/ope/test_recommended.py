@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from recsim_eval.core.stream import Stream
+from recsim_eval.ope.depletion import play
 from recsim_eval.ope.estimators import direct, doubly_robust, shrunk
+from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.ope.evidence import Evidence
-from recsim_eval.ope.panel import Panel
 from recsim_eval.ope.rates import shrunk_rates
 from recsim_eval.ope.relevance import RewardModel
 from recsim_eval.ope.spec import EstimatorSettings
-from recsim_eval.ope.wear import play
 
 THETA = np.array([1.0, 0.5])
 
@@ -77,7 +77,9 @@ def rivals(draw_log):
     def estimates(exclude_clicked, horizon_days=None):
         settings = EstimatorSettings(rewards=["click"], position_bias="privileged")
         rules = replace(log, exclude_clicked=exclude_clicked)
-        panel = Panel(rules, 30_000, settings, Stream.from_seed(0), THETA, horizon_days)
+        panel = OffPolicyEvaluator(
+            rules, 30_000, settings, Stream.from_seed(0), THETA, horizon_days
+        )
         found = []
         for order in (np.r_[0, 1, 60:120, 2:60], np.r_[2:120, 0, 1]):
             merit = -np.argsort(order).astype(float)

@@ -59,7 +59,7 @@ BOUNDARY = """
 import sys
 from pathlib import Path
 
-sys.modules["recsim_eval.world"] = sys.modules["recsim_eval.engine"] = None
+sys.modules["recsim_eval.worlds"] = sys.modules["recsim_eval.engine"] = None
 
 import pandas as pd, yaml
 from pydantic import TypeAdapter

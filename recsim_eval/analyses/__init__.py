@@ -1,1 +1,0 @@
-"""Jobs on users' own files, with no simulated world involved."""
