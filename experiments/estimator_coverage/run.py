@@ -59,10 +59,10 @@ def replicate(config, stream):
     users = np.unique(test.slates.user, return_inverse=True)[1]
     per_user = (np.bincount(users, x) for x in (expected.sum(axis=1), test.slates.size))
     target, least, _ = ratio_estimate(*per_user)
-    panel = OffPolicyEvaluator(
+    evaluator = OffPolicyEvaluator(
         log, train.n_slates, config.offline, stream.child("panel"), platform.gaze.seen
     )
-    found = panel.estimate(slates)
+    found = evaluator.estimate(slates)
     truth = {"target": target, "user_spread": target - least}
     return [{"estimator": name, **truth, **found[name]._asdict()} for name in ESTIMATORS]
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.estimate import ratio_estimate
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.plugins import Plugin, blame
 from recsim_eval.ope.diagnostics import PolicyEstimate
 from recsim_eval.ope.evaluated import EvaluatedRows
@@ -55,9 +56,13 @@ def run_custom(plugin: Plugin, rows: pd.DataFrame) -> PolicyEstimate:
             f"Return a number, or a number for each of the {len(rows):,} rows."
         )
     if not np.isfinite(terms).all():
-        return PolicyEstimate(nan, warnings=(f"{plugin.label} returned NaN or infinity.",))
+        return PolicyEstimate(
+            nan, warnings=(Notice("not_finite", f"{plugin.label} returned NaN or infinity."),)
+        )
     if terms.ndim == 0:
-        reason = f"{plugin.label} returned one number, so it has no interval."
+        reason = Notice(
+            "no_interval", f"{plugin.label} returned one number, so it has no interval."
+        )
         return PolicyEstimate(float(terms), warnings=(reason,))
     unit = np.unique(rows["user"], return_inverse=True)[1]
     shown = np.bincount(unit, rows["filled"])

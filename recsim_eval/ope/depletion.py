@@ -20,10 +20,10 @@ from recsim_eval.ope.evaluated import EvaluatedRows
 _MOST_USERS = 5000
 _DEPTH_IN_SLATES = 8
 # The log cannot check the forecast, so the interval allows this share of the change as error.
-_DOUBT_OF_WEAR = 0.5
+_DOUBT_OF_DEPLETION = 0.5
 
 
-class Factors(NamedTuple):
+class Remaining(NamedTuple):
     """The model's rate over the test, as a multiple of its rate on the logged rows."""
 
     top: float  # from the items that fill the first slate
@@ -51,9 +51,9 @@ class Depletion:
         released = log.catalogue.release_time < log.end
         return top_items(scorer, self._users, depth, released, self._barred)
 
-    def factors(
+    def remaining(
         self, rankings: Ints, worths: list[Floats], one_step: list[Floats]
-    ) -> list[Factors]:
+    ) -> list[Remaining]:
         """One for each reward. `one_step` holds the model's expectation for each logged row."""
         model, theta = self._requests.model, self._requests.examination
         users, items = np.broadcast_arrays(self._users[:, None], np.maximum(rankings, 0))
@@ -65,24 +65,24 @@ class Depletion:
             patience = np.where(rankings < 0, np.inf, -np.log(draw) / relevance)
             clicks += play(patience, self._slates, theta) / 2
         shown = self._slates @ np.minimum((rankings >= 0).sum(axis=1), len(theta))
-        factors = []
+        shares = []
         for worth, by_row in zip(worths, one_step, strict=True):
             live = (clicks * worth[model.fold[users], items]).sum(axis=0)
             now = float(by_row[self._rows].mean())
             if not live.sum() > 0 or not now > 0:
-                factors.append(Factors(1.0, 0.0))
+                shares.append(Remaining(1.0, 0.0))
                 continue
             top, deeper = (float(part.sum() / shown / now) for part in np.split(live, [len(theta)]))
-            factors.append(Factors(top, deeper))
-        return factors
+            shares.append(Remaining(top, deeper))
+        return shares
 
 
-def worn(corrected: PolicyEstimate, modelled: float, factors: Factors) -> PolicyEstimate:
+def depleted(corrected: PolicyEstimate, modelled: float, shares: Remaining) -> PolicyEstimate:
     """The log's correction of the model applies to the top items, the only ones that it checked."""
-    value = factors.top * corrected.value + factors.deeper * modelled
-    doubt = _DOUBT_OF_WEAR * (corrected.value - value)
+    value = shares.top * corrected.value + shares.deeper * modelled
+    doubt = _DOUBT_OF_DEPLETION * (corrected.value - value)
     below, above = (
-        hypot(sum(factors) * (end - corrected.value), doubt)
+        hypot(sum(shares) * (end - corrected.value), doubt)
         for end in (corrected.low, corrected.high)
     )
     low = max(value - below, min(corrected.low, 0))

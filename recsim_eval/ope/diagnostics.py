@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.estimate import Estimate
+from recsim_eval.core.notices import Notice
 from recsim_eval.ope.evidence import Evidence, Terms
 
 FEW_CLICKS, VERY_FEW_CLICKS = 30, 5
@@ -26,7 +27,7 @@ class PolicyEstimate(NamedTuple):
     max_weight: float = nan
     unsupported: float = nan  # share of the policy's exposure that the log could never show
     matched_clicks: int = 0
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 def interval(terms: Terms, least: float = -inf, most: float = inf) -> Estimate:
@@ -60,42 +61,55 @@ def effective_sample_size(weight: Floats) -> float:
     return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
 
 
-def support_warnings(unsupported: float, modelled: bool) -> list[str]:
+def cannot_answer(reason: str) -> Notice:
+    return Notice("cannot_answer", f"The log cannot answer{reason}")
+
+
+def support_warnings(unsupported: float, modelled: bool) -> list[Notice]:
     if not unsupported > MUCH_UNSUPPORTED:
         return []
     fate = "is a model's guess" if modelled else "is left out"
     return [
-        f"The log cannot answer for {unsupported:.0%} of this policy's exposure, which it "
-        f"does not cover. That part {fate}, and the interval does not allow for it."
+        cannot_answer(
+            f" for {unsupported:.0%} of this policy's exposure, which it "
+            f"does not cover. That part {fate}, and the interval does not allow for it."
+        )
     ]
 
 
-def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[str]:
+def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
     """`events` names the rewarded rows: clicks or conversions."""
     weight, matched = evidence.weight, np.count_nonzero(evidence.reward)
     if not len(weight):
-        return ["The log cannot answer: none of its rows shows what this policy would show."]
+        return [cannot_answer(": none of its rows shows what this policy would show.")]
     warnings = []
     ess = effective_sample_size(weight)
     expected = ess * matched / len(weight)
     if ess < TINY_SAMPLE:
         warnings.append(
-            f"The log cannot answer: the effective sample size is only {ess:.0f} of its "
-            f"{evidence.shown.sum():,.0f} rows."
+            cannot_answer(
+                f": the effective sample size is only {ess:.0f} of its "
+                f"{evidence.shown.sum():,.0f} rows."
+            )
         )
     if matched < FEW_CLICKS:
         warnings.append(
-            f"The log cannot answer: too few of its {events} match this policy ({matched}, where "
-            f"{FEW_CLICKS} is the least that says much)."
+            cannot_answer(
+                f": too few of its {events} match this policy ({matched}, where "
+                f"{FEW_CLICKS} is the least that says much)."
+            )
         )
     elif expected < FEW_CLICKS:
-        verdict = "The log cannot answer with any precision"
-        if leans and expected >= VERY_FEW_CLICKS:
-            verdict = "This leans on the reward model"
-        warnings.append(
-            f"{verdict}: weights of up to {weight.max():,.0f} "
+        reason = (
+            f": weights of up to {weight.max():,.0f} "
             f"leave its {matched:,} matched {events} worth about {expected:.2g}."
         )
+        if leans and expected >= VERY_FEW_CLICKS:
+            warnings.append(Notice("leans_on_model", f"This leans on the reward model{reason}"))
+        else:
+            warnings.append(cannot_answer(f" with any precision{reason}"))
     if (users := np.count_nonzero(evidence.shown)) < FEW_USERS:
-        warnings.append(f"The interval is rough: it rests on too few users ({users}).")
+        warnings.append(
+            Notice("few_users", f"The interval is rough: it rests on too few users ({users}).")
+        )
     return warnings

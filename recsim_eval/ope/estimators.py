@@ -1,15 +1,9 @@
 """The estimators, as pure functions from evidence to per-user terms."""
 
-from collections.abc import Callable, Container
-from typing import Literal, NamedTuple
-
 import numpy as np
 
 from recsim_eval.core.arrays import Floats
 from recsim_eval.ope.evidence import Evidence, Terms
-
-# item_position: π(a,k) / π₀(a,k).  position: e_π(a) / θ_k.  exposure: e_π(a) / e₀(a).
-Weighting = Literal["item_position", "position", "exposure"]
 
 _BANDS = (4.0, 32.0)
 # The relative error expected of the model's form, before the noise in its fit.
@@ -32,9 +26,9 @@ def weighted(evidence: Evidence) -> Terms:
     return Terms(totals, evidence.shown, weight, step, due_variance=variance)
 
 
-def clipped(evidence: Evidence, cap: float) -> Terms:
+def clipped(evidence: Evidence) -> Terms:
     """Σ c·min(w, cap)"""
-    return weighted(evidence._replace(weight=np.minimum(evidence.weight, cap)))
+    return weighted(evidence._replace(weight=np.minimum(evidence.weight, evidence.cap)))
 
 
 def normalised_by_rows(evidence: Evidence) -> Terms:
@@ -82,36 +76,3 @@ def shrunk(evidence: Evidence) -> Terms:
     unchecked = relative_doubt * (total - trust @ expected) ** 2
     # The diagnostics keep the full weights, which show how little the log says on its own.
     return terms._replace(weight=weight, extra_variance=max(unchecked, (1 - trust) ** 2 @ doubt))
-
-
-class Estimator(NamedTuple):
-    weightings: tuple[Weighting, ...]  # the first that the log allows is used
-    terms: Callable[[Evidence], Terms]
-    modelled: bool = False  # fills in from r̂ what the log never shows
-    leans: bool = False  # relies on r̂ where weights are large, too
-
-
-def estimators(cap: float) -> dict[str, Estimator]:
-    return {
-        "recommended": Estimator(("exposure", "item_position"), shrunk, modelled=True, leans=True),
-        "item_position_ips": Estimator(("item_position",), weighted),
-        "item_position_snips": Estimator(("item_position",), normalised_by_rows),
-        "item_position_dr": Estimator(("item_position",), doubly_robust, modelled=True),
-        "position_ips": Estimator(("position",), weighted),
-        "ips": Estimator(("exposure",), weighted),
-        "clipped_ips": Estimator(("exposure",), lambda evidence: clipped(evidence, cap)),
-        "snips": Estimator(("exposure",), normalised_by_looks),
-        "dm": Estimator(("exposure",), direct, modelled=True, leans=True),
-        "dr": Estimator(("exposure",), doubly_robust, modelled=True),
-    }
-
-
-def by_weighting(
-    cap: float, allowed: Container[Weighting]
-) -> dict[Weighting, dict[str, Estimator]]:
-    """The estimators that a log allows, grouped by the weighting that each would use."""
-    groups: dict[Weighting, dict[str, Estimator]] = {}
-    for name, estimator in estimators(cap).items():
-        if usable := [weighting for weighting in estimator.weightings if weighting in allowed]:
-            groups.setdefault(usable[0], {})[name] = estimator
-    return groups

@@ -1,5 +1,6 @@
 """Every estimator on one log. The work that policies share is done once."""
 
+from collections.abc import Container
 from math import nan
 
 import numpy as np
@@ -7,18 +8,19 @@ import numpy as np
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Estimate
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope import diagnostics
 from recsim_eval.ope.custom import custom_rows, run_custom
-from recsim_eval.ope.depletion import Depletion, worn
+from recsim_eval.ope.depletion import Depletion, depleted
 from recsim_eval.ope.diagnostics import PolicyEstimate
-from recsim_eval.ope.estimators import Estimator, by_weighting
 from recsim_eval.ope.evaluated import EvaluatedRows
-from recsim_eval.ope.evidence import Evidence, Terms
+from recsim_eval.ope.evidence import Evidence, Terms, Weighting
 from recsim_eval.ope.forecast import forecast
 from recsim_eval.ope.matching import Match, match
 from recsim_eval.ope.position_bias import PositionBias, estimate_position_bias
+from recsim_eval.ope.registry import ESTIMATORS, Estimator
 from recsim_eval.ope.relevance import RewardModel
 from recsim_eval.ope.rewards import RewardRows, gather
 from recsim_eval.ope.spec import EstimatorSettings, Reward, metric_name
@@ -26,14 +28,16 @@ from recsim_eval.ope.targets import FixedSlates, Target
 
 __all__ = ["OffPolicyEvaluator", "PolicyEstimate", "PositionBias"]
 
-_NO_REQUESTS = "The log cannot answer: there are no slates to evaluate."
-_NO_POLICY = (
+_NO_REQUESTS = diagnostics.cannot_answer(": there are no slates to evaluate.")
+_NO_POLICY = Notice(
+    "needs_logging_policy",
     "Needs the logging policy's chance of showing each item at every rank. This log has only the "
-    "propensity of the rank that was shown."
+    "propensity of the rank that was shown.",
 )
-_GREEDY = (
+_GREEDY = Notice(
+    "cannot_answer",
     "The logging policy never explored, so the log cannot answer for any item that it did not "
-    "already show."
+    "already show.",
 )
 
 
@@ -63,21 +67,23 @@ class OffPolicyEvaluator:
             n_ranks = log.policy.slate_size if log.policy else int(log.rows.rank.max(initial=1))
             self.position_bias = estimate_position_bias(log, n_ranks)
         self._requests: EvaluatedRows | None = None
-        self._wear: Depletion | None = None
+        self._depletion: Depletion | None = None
         if settings.rewards and first_test_slate < log.n_slates:
             theta = self.position_bias.value
             model = RewardModel(log, first_test_slate, theta, stream)
             self._requests = EvaluatedRows(log, first_test_slate, theta, model)
             self._rewards = [RewardRows.of(self._requests, name) for name in settings.rewards]
             if log.exclude_clicked:
-                self._wear = Depletion(self._requests, horizon_days, stream.child("wear"))
+                self._depletion = Depletion(self._requests, horizon_days, stream.child("wear"))
 
     def estimate(self, slates: Ints, scorer: Scorer | None = None) -> dict[str, PolicyEstimate]:
         """For a policy that shows these items: (evaluated slates, slate_size), padded with -1.
 
-        Given the scorer behind them, `recommended` also foresees how its ranking wears out.
+        Given the scorer behind them, `recommended` also foresees how its ranking is depleted.
         """
-        rankings = self._wear.rankings(scorer) if self._wear and scorer is not None else None
+        rankings = (
+            self._depletion.rankings(scorer) if self._depletion and scorer is not None else None
+        )
         return self.estimate_target(FixedSlates(slates, self.position_bias.value), rankings)
 
     def estimate_target(
@@ -94,8 +100,9 @@ class OffPolicyEvaluator:
         results = dict.fromkeys(settings.estimator_names(), lacking)
         for reward, expected in zip(self._rewards, forecasts, strict=True):
             # One weighting's evidence at a time, since each can be as long as the log.
-            for weighting, chosen in by_weighting(settings.weight_cap, matches).items():
+            for weighting, chosen in _by_weighting(matches).items():
                 evidence = gather(requests, reach, matches[weighting], reward, expected)
+                evidence = evidence._replace(cap=settings.weight_cap)
                 for name, estimator in chosen.items():
                     results[metric_name(name, reward.name)] = _summarise(
                         estimator, evidence, matches[weighting], reward, requests.greedy
@@ -104,11 +111,11 @@ class OffPolicyEvaluator:
             for name, plugin in settings.estimators.items():
                 rows = custom_rows(requests, target, reward, expected)
                 results[metric_name(name, reward.name)] = run_custom(plugin, rows)
-        if self._wear and rankings is not None:
-            factors = self._wear.factors(rankings, worths, [one.by_row for one in forecasts])
-            for reward, factor in zip(self._rewards, factors, strict=True):
+        if self._depletion and rankings is not None:
+            shares = self._depletion.remaining(rankings, worths, [one.by_row for one in forecasts])
+            for reward, share in zip(self._rewards, shares, strict=True):
                 name, model = (metric_name(one, reward.name) for one in ("recommended", "dm"))
-                results[name] = worn(results[name], results[model].value, factor)
+                results[name] = depleted(results[name], results[model].value, share)
         return results
 
     def observed(self) -> dict[Reward, Estimate]:
@@ -121,6 +128,15 @@ class OffPolicyEvaluator:
             terms = Terms(totals, requests.shown, np.ones(0), reward.typical)
             earned[reward.name] = diagnostics.interval(terms, reward.least, reward.most)
         return earned
+
+
+def _by_weighting(allowed: Container[Weighting]) -> dict[Weighting, dict[str, Estimator]]:
+    """The estimators that a log allows, grouped by the weighting that each would use."""
+    groups: dict[Weighting, dict[str, Estimator]] = {}
+    for name, estimator in ESTIMATORS.items():
+        if usable := [weighting for weighting in estimator.weightings if weighting in allowed]:
+            groups.setdefault(usable[0], {})[name] = estimator
+    return groups
 
 
 def _summarise(

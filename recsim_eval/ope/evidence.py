@@ -1,10 +1,13 @@
 """What a log says about one policy and one reward: the input of every estimator."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
+
+# item_position: π(a,k) / π₀(a,k).  position: e_π(a) / θ_k.  exposure: e_π(a) / e₀(a).
+Weighting = Literal["item_position", "position", "exposure"]
 
 
 class Evidence(NamedTuple):
@@ -25,6 +28,7 @@ class Evidence(NamedTuple):
     model_variance: float  # of Σ direct, from the noise in the model's fit
     personal: bool  # whether the model has learnt users' tastes
     typical_reward: float  # Σ reward² / Σ |reward| over the log: 1 for clicks
+    cap: float = np.inf  # the largest weight that clipping leaves
 
     def per_unit(self, per_row: Floats) -> Floats:
         return np.bincount(self.unit, per_row, len(self.shown)).astype(float)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.notices import Notice
 from recsim_eval.ope.diagnostics import interval
-from recsim_eval.ope.estimators import Weighting
 from recsim_eval.ope.evaluated import EvaluatedRows
-from recsim_eval.ope.evidence import Terms
+from recsim_eval.ope.evidence import Terms, Weighting
 from recsim_eval.ope.forecast import Reach
 from recsim_eval.ope.targets import Target
 
@@ -17,7 +17,7 @@ class Match(NamedTuple):
     rows: Ints
     weight: Floats
     unsupported: float
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 def match(requests: EvaluatedRows, target: Target, reach: Reach) -> dict[Weighting, Match]:
@@ -66,9 +66,10 @@ def _audited(found: Match, requests: EvaluatedRows, reach: Reach) -> Match:
     if requests.greedy or 2 * mean.high - mean.value < 1:
         return found._replace(unsupported=max(found.unsupported, 1 - mean.value))
     if 2 * mean.low - mean.value > 1:
-        warning = (
+        warning = Notice(
+            "wrong_propensities",
             f"The weights average {mean.value:.3g}, not 1, so the propensities look wrong. "
-            "Each must be the chance of that one item at that rank, not of the whole slate."
+            "Each must be the chance of that one item at that rank, not of the whole slate.",
         )
         return found._replace(warnings=(warning,))
     return found

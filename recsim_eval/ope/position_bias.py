@@ -14,6 +14,7 @@ from scipy.sparse import csr_matrix, diags
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import Notice
 
 _SLATES_PER_BLOCK = 1 << 14
 
@@ -25,7 +26,7 @@ class PositionBias(NamedTuple):
     low: Floats
     high: Floats
     method: str  # "randomised", "em" or "privileged"
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 class _Groups(NamedTuple):
@@ -47,11 +48,14 @@ def estimate_position_bias(log: Log, n_ranks: int) -> PositionBias:
     # A place's relevance is left almost free, or the prior would leak into examination.
     log_value, precision = _fit(counts, prior_clicks=0.01 if groups else 1.0)
     log_value, error = _smooth(log_value, precision)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     if method == "em" and n_ranks > 1:
         warnings = (
-            "No randomised traffic could be found in the log, so position bias was fitted by EM. "
-            "It is overstated if items were moved up for the users who like them.",
+            Notice(
+                "position_bias_by_em",
+                "No randomised traffic could be found in the log, so position bias was fitted by "
+                "EM. It is overstated if items were moved up for the users who like them.",
+            ),
         )
     low, high = np.exp(log_value - Z_95 * error), np.exp(log_value + Z_95 * error)
     return PositionBias(np.exp(log_value), low, high, method, warnings)

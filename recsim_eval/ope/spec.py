@@ -6,21 +6,10 @@ from pydantic import Field, field_validator
 
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.spec import Spec
+from recsim_eval.ope.registry import ESTIMATORS
 
 Reward = Literal["click", "conversion", "revenue"]
 REWARDS: tuple[Reward, ...] = ("click", "conversion", "revenue")
-BUILT_IN = (
-    "recommended",
-    "item_position_ips",
-    "item_position_snips",
-    "item_position_dr",
-    "position_ips",
-    "ips",
-    "clipped_ips",
-    "snips",
-    "dm",
-    "dr",
-)
 
 
 def metric_name(estimator: str, reward: Reward) -> str:
@@ -56,7 +45,7 @@ class EstimatorSettings(Spec):
     @classmethod
     def _names_are_free(cls, estimators: dict[str, Plugin]) -> dict[str, Plugin]:
         for name in estimators:
-            if name in BUILT_IN:
+            if name in ESTIMATORS:
                 raise ValueError(f'"{name}" is a built-in estimator. Choose another name')
             if not name.strip() or ":" in name or "@" in name:
                 raise ValueError(f'"{name}" cannot name an estimator: use a word without : or @')
@@ -64,5 +53,5 @@ class EstimatorSettings(Spec):
 
     def estimator_names(self) -> list[str]:
         """Every metric that the estimators add to a study, in order."""
-        names = (*BUILT_IN, *self.estimators)
+        names = (*ESTIMATORS, *self.estimators)
         return [metric_name(name, reward) for reward in self.rewards for name in names]

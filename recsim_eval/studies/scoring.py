@@ -1,6 +1,5 @@
 """The offline half of a study. It sees a log and nothing else: it cannot import the world."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 
 from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.arrays import Floats
-from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import codes, warn
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
@@ -37,11 +37,11 @@ def naming(key: str) -> Iterator[None]:
 
 
 def _some_users(log: Log, share: float, stream: Stream) -> Log:
-    message = (
+    warn(
+        "estimators_sampled",
         "To save memory, the estimators use a random sample of the log's users, so they are "
-        "noisier than they need be. Raise offline.estimator_rows to use more."
+        "noisier than they need be. Raise offline.estimator_rows to use more.",
     )
-    warnings.warn(message, DataWarning, stacklevel=2)
     return log.select((stream.uniform(np.arange(log.n_users)) < share)[log.slates.user])
 
 
@@ -66,7 +66,7 @@ class OfflineStudy:
         self.scoreboard = Scoreboard(self.split, settings, stream.child("metrics"))
         self._fitter = Fitter(self.split.train, stream.child("fit"), oracle, read_scores)
         # Slates that were chosen for holding a click would bias every estimator.
-        self.panel: OffPolicyEvaluator | None = None
+        self._evaluator: OffPolicyEvaluator | None = None
         if settings.rewards and (cut := settings.split.cut(log.start, log.end)) is not None:
             share = settings.estimator_rows / len(self.split.test)
             sample, (self._past, self._requests) = log, self.split
@@ -74,7 +74,7 @@ class OfflineStudy:
                 sample = _some_users(log, share, stream.child("sample"))
                 self._past, self._requests = sample.before(cut), sample.since(cut)
             first, luck = self._past.n_slates, stream.child("estimators")
-            self.panel = OffPolicyEvaluator(
+            self._evaluator = OffPolicyEvaluator(
                 sample, first, settings, luck, examination, horizon_days
             )
         self.ranked: dict[str, Ranked] = {}
@@ -88,23 +88,27 @@ class OfflineStudy:
             self.ranked[name] = self.scoreboard.rank(scorer)
             for metric, estimate in self.scoreboard.score(self.ranked[name]).items():
                 self.scores.append({"candidate": name, "metric": metric, **estimate._asdict()})
-            if self.panel:
-                self._estimate(name, scorer, self.panel)
+            if self._evaluator:
+                self._estimate(name, scorer, self._evaluator)
 
     def drop_estimators(self) -> PositionBias | None:
         """Free their memory once every candidate is added, and keep the position bias."""
-        if self.panel is None:
+        if self._evaluator is None:
             return None
-        bias, self.panel = self.panel.position_bias, None
+        bias, self._evaluator = self._evaluator.position_bias, None
         del self._past, self._requests
         return bias
 
-    def _estimate(self, name: str, scorer: Scorer, panel: OffPolicyEvaluator) -> None:
+    def _estimate(self, name: str, scorer: Scorer, evaluator: OffPolicyEvaluator) -> None:
         train, test = self._past, self._requests
         slate_size = test.policy.slate_size if test.policy else int(np.max(test.rows.rank))
         slates = replay_slates(scorer, train, test, slate_size)
-        for metric, estimate in panel.estimate(slates, scorer).items():
+        for metric, estimate in evaluator.estimate(slates, scorer).items():
             key = {"candidate": name, "metric": metric}
             fields = estimate._asdict()
             self.scores.append(key | {field: fields[field] for field in ("value", "low", "high")})
-            self.diagnostics.append(key | fields | {"warnings": " ".join(estimate.warnings)})
+            told = {
+                "warnings": " ".join(estimate.warnings),
+                "warning_codes": codes(estimate.warnings),
+            }
+            self.diagnostics.append(key | fields | told)

@@ -56,8 +56,8 @@ def draw_log():
 
 
 @pytest.fixture(scope="session")
-def panel_of():
-    """Given `theta`, the panel is privileged."""
+def evaluator_of():
+    """Given `theta`, the evaluator is privileged."""
 
     def make(log, theta=None, first=0, **settings):
         known = "estimated" if theta is None else "privileged"

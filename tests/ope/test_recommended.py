@@ -77,20 +77,20 @@ def rivals(draw_log):
     def estimates(exclude_clicked, horizon_days=None):
         settings = EstimatorSettings(rewards=["click"], position_bias="privileged")
         rules = replace(log, exclude_clicked=exclude_clicked)
-        panel = OffPolicyEvaluator(
+        evaluator = OffPolicyEvaluator(
             rules, 30_000, settings, Stream.from_seed(0), THETA, horizon_days
         )
         found = []
         for order in (np.r_[0, 1, 60:120, 2:60], np.r_[2:120, 0, 1]):
             merit = -np.argsort(order).astype(float)
             scorer = SimpleNamespace(score=lambda users, row=merit: np.tile(row, (len(users), 1)))
-            found.append(panel.estimate(np.tile(order[:2], (10_000, 1)), scorer))
+            found.append(evaluator.estimate(np.tile(order[:2], (10_000, 1)), scorer))
         return found
 
     return estimates
 
 
-def test_a_ranking_with_few_good_items_wins_one_step_but_wears_out(rivals):
+def test_a_ranking_with_few_good_items_wins_one_step_but_is_depleted(rivals):
     stars, steady = rivals(exclude_clicked=True)
     assert stars["dr"].value > 2 * steady["dr"].value
     # Twenty slates of two: at most both stars, and the duds at 0.01 × 1.5 a slate.
@@ -99,11 +99,11 @@ def test_a_ranking_with_few_good_items_wins_one_step_but_wears_out(rivals):
     assert stars["recommended"].low < stars["recommended"].value < stars["recommended"].high
 
 
-def test_a_short_test_leaves_little_time_to_wear_out(rivals):
+def test_a_short_test_leaves_little_time_for_depletion(rivals):
     stars, steady = rivals(exclude_clicked=True, horizon_days=2000)  # of the log's 80,000
     assert stars["recommended"].value > 2 * steady["recommended"].value
 
 
-def test_nothing_wears_out_where_clicked_items_are_shown_again(rivals):
+def test_nothing_is_depleted_where_clicked_items_are_shown_again(rivals):
     stars, _ = rivals(exclude_clicked=False)
     assert stars["recommended"].low < 0.3 * THETA.mean() < stars["recommended"].high

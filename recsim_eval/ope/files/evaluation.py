@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import Notice, codes
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
@@ -92,17 +93,18 @@ def evaluate(
         check_found(columns, tables)
     notes += [note for file in files.values() for note in file.table.notes]
     first, stream = first_test_slate(data, test_fraction), Stream.from_seed(0)
-    panel, records = OffPolicyEvaluator(data, first, settings, stream), []
-    bias = panel.position_bias
+    evaluator, records = OffPolicyEvaluator(data, first, settings, stream), []
+    bias = evaluator.position_bias
     for name in sources:
         target = as_target(files.get(name), data, first, bias.value, stream.child("choices"))
         gaps = coverage_warnings(target, data.select(slice(first, data.n_slates)))
-        for estimator, found in panel.estimate_target(target).items():
+        for estimator, found in evaluator.estimate_target(target).items():
             records.append((name, estimator, *_reported(found, gaps)))
-    observed = [(reward, *estimate) for reward, estimate in panel.observed().items()]
+    observed = [(reward, *estimate) for reward, estimate in evaluator.observed().items()]
     curve = {"value": bias.value, "low": bias.low, "high": bias.high, "method": bias.method}
+    estimates = pd.DataFrame(records, columns=["policy", "estimator", *PolicyEstimate._fields])
     return EvaluationResult(
-        pd.DataFrame(records, columns=["policy", "estimator", *PolicyEstimate._fields]),
+        estimates.assign(warning_codes=estimates["warnings"].map(codes)),
         pd.DataFrame(observed, columns=["reward", "value", "low", "high"]),
         pd.DataFrame({"rank": np.arange(1, len(bias.value) + 1), **curve}),
         [*notes, *bias.warnings],
@@ -135,7 +137,7 @@ def _settings(weight_cap: float, estimators: Mapping[str, Any]) -> EstimatorSett
         raise InputError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _reported(found: PolicyEstimate, gaps: tuple[str, ...]) -> PolicyEstimate:
+def _reported(found: PolicyEstimate, gaps: tuple[Notice, ...]) -> PolicyEstimate:
     """With no matched row a sum of 0 is no estimate, so no number is given."""
     if found.ess == 0:
         found = found._replace(value=nan, low=nan, high=nan)

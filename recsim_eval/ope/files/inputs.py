@@ -1,14 +1,14 @@
 """Reads the log that policies are evaluated on, and refuses one that cannot serve."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from recsim_eval.core.errors import DataWarning, InputError, suggest
+from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.log import Catalogue, Log
+from recsim_eval.core.notices import warn
 from recsim_eval.ope.spec import REWARDS, Reward
 from recsim_eval.readers.logs import open_log
 from recsim_eval.readers.table import Field, Source, Table, read_table
@@ -23,11 +23,11 @@ def read_evaluation_log(
     log, label, notes, tables = open_log(source, {"rating": "none", **columns}, shared=True)
     _check(log, source, columns)
     if "rank" in log.missing and log.rows.rank.max() > 1:
-        message = (
+        warn(
+            "no_rank_column",
             f"{label} has no rank column, so the order of its rows is taken as the order shown. "
-            "If it is not, every estimate is wrong: pass --column rank=HEADER."
+            "If it is not, every estimate is wrong: pass --column rank=HEADER.",
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
     if "user" in log.missing:
         unit = next((name for name in ("session", "slate") if name not in log.missing), "row")
         notes = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.files.policy_files import PolicyFile
 from recsim_eval.ope.random_targets import Placements, TablePolicy, UniformPolicy
@@ -43,7 +44,7 @@ def _eligible_tops(lists: Placements, plans: Ints, log: Log, first_slate: int, s
     return slates
 
 
-def coverage_warnings(target: Target, requests: Log) -> tuple[str, ...]:
+def coverage_warnings(target: Target, requests: Log) -> tuple[Notice, ...]:
     """Says so if the policy has nothing to show in the place of some logged rows."""
     filled = target.fills(requests.per_row(np.arange(requests.n_slates)), requests.rows.rank)
     if filled.all():
@@ -56,7 +57,10 @@ def coverage_warnings(target: Target, requests: Log) -> tuple[str, ...]:
     if "user" in requests.missing:
         causes = ["it fills fewer ranks than the logged slates"]
     return (
-        f"The policy shows nothing in the place of {(~filled).sum():,} of the {len(filled):,} "
-        f"logged rows, because {' and '.join(causes)}. Those are left out, so the estimate is "
-        "not comparable with one over the whole log.",
+        Notice(
+            "rows_left_out",
+            f"The policy shows nothing in the place of {(~filled).sum():,} of the {len(filled):,} "
+            f"logged rows, because {' and '.join(causes)}. Those are left out, so the estimate is "
+            "not comparable with one over the whole log.",
+        ),
     )
