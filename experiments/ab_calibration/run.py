@@ -10,10 +10,10 @@ import pandas as pd
 
 from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.assignment import assign
-from recsim_eval.abtest.experiment import Experiment, Metric, PerUnit
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit
 from recsim_eval.abtest.lifts import compare
 from recsim_eval.abtest.means import linearise
-from recsim_eval.abtest.outcomes import OUTCOMES
+from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day
 from recsim_eval.abtest.sequential import always_valid_p_values
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.config.load import load_config
@@ -69,14 +69,14 @@ class Population:
 
     def __post_init__(self) -> None:
         self.outcome, self.stream = OUTCOMES[self.name], STREAM.child(self.name)
-        self.covariate = np.array(self.outcome.covariate(self.forks["before"]))
+        self.covariate = np.array(before_test(self.outcome, self.forks["before"]))
         self.control = self.arm("control")
         share = np.mean(self.control[-1, 0] > 0)
         rarest = min(share, 1 - share) if self.name == "retention" else share
         self.arm_size = max(ceil(EVENTS / rarest), 200)
 
     def arm(self, fork: str) -> np.ndarray:
-        return np.array([day.so_far.values for day in self.outcome.days(self.forks[fork])])
+        return np.array([day.so_far.values for day in day_by_day(self.outcome, self.forks[fork])])
 
     def lift(self, arm: np.ndarray) -> float:
         return linearise(PerUnit(*arm[-1]))[0] / linearise(PerUnit(*self.control[-1]))[0] - 1
@@ -97,7 +97,7 @@ class Population:
         """What the planning table gives for a very large A/A test, scaled to the arms' size."""
         n = self.control.shape[2]
         twice = (PerUnit(*np.tile(values, 2)) for values in (self.control[-1], self.covariate))
-        metric = Metric(self.name, next(twice), covariate=next(twice))
+        metric = OnlineMetric(self.name, next(twice), covariate=next(twice))
         experiment = Experiment(np.repeat([0, 1], n), ["a", "b"], 0, [1, 1])
         plan = MetricAnalysis(experiment, metric, STANDARDS).plan()
         return plan["detectable_lift"][0] * np.sqrt(n / self.arm_size)
@@ -113,7 +113,7 @@ class Population:
             arm = assign(np.arange(size), shares, stream.child(run))
             covariate = PerUnit(*self.covariate.take(users, axis=1))
             days = np.ascontiguousarray(both[users + n * arm].transpose(1, 2, 0))
-            metrics = [Metric(self.name, PerUnit(*day), covariate=covariate) for day in days]
+            metrics = [OnlineMetric(self.name, PerUnit(*day), covariate=covariate) for day in days]
             yield Experiment(arm, ["a", "b"], 0, shares), metrics
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from recsim_eval.abtest import planning
-from recsim_eval.abtest.experiment import Experiment, Metric, View
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, View
 from recsim_eval.abtest.lifts import Comparison, compare, holm, two_sided_p
 from recsim_eval.abtest.sequential import always_valid_p_values, first_rejection
 from recsim_eval.abtest.spec import Standards
@@ -51,7 +51,7 @@ class MetricAnalysis:
     """Each method gives a block of rows, keyed by `arm` and `metric`."""
 
     experiment: Experiment
-    metric: Metric
+    metric: OnlineMetric
     standards: Standards
 
     @cached_property

@@ -21,6 +21,10 @@ class PerUnit(NamedTuple):
     numerator: Floats
     denominator: Floats
 
+    @classmethod
+    def mean_of(cls, values: Array) -> "PerUnit":
+        return cls(values.astype(float, copy=False), np.ones(len(values)))
+
     def of(self, units: Bools | None) -> "PerUnit":
         return self if units is None else PerUnit(self.numerator[units], self.denominator[units])
 
@@ -52,7 +56,7 @@ class Day(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Metric:
+class OnlineMetric:
     """One outcome of a test. `days` yields one day at a time, which keeps memory flat."""
 
     name: str

@@ -1,17 +1,16 @@
 """Privileged: the truth, from forks in which the same users met different recommenders."""
 
-from math import isnan, nan, sqrt
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
 from recsim_eval.abtest.experiment import PerUnit
 from recsim_eval.abtest.lifts import FEW_EVENTS, log_interval, two_sided_p
-from recsim_eval.abtest.means import linearise
-from recsim_eval.abtest.outcomes import OUTCOMES, Summary, as_summary
+from recsim_eval.abtest.outcomes import Summary, as_summary
 from recsim_eval.core.activity import Activity
-from recsim_eval.core.arrays import Floats
-from recsim_eval.core.estimate import ratio_estimate
+from recsim_eval.core.estimate import linearise, ratio_estimate, standard_error
+from recsim_eval.core.outcomes import OUTCOMES
 
 
 def compare_forks(
@@ -20,9 +19,8 @@ def compare_forks(
     """A record per outcome. Users are paired, so the luck that they share cancels."""
     ours, theirs = as_summary(activity), as_summary(control_activity)
     records = []
-    for name in OUTCOMES:
-        most = 1 if name in ("ctr", "retention") else np.inf
-        estimate = ratio_estimate(*ours[name]).within(0, most)._asdict()
+    for name, outcome in OUTCOMES.items():
+        estimate = ratio_estimate(*ours[name]).within(0, outcome.most)._asdict()
         if estimate["value"] == 0:
             estimate |= {"low": nan, "high": nan}
         records.append({"outcome": name, **estimate, **paired_lift(ours[name], theirs[name])})
@@ -31,7 +29,7 @@ def compare_forks(
 
 def paired_lift(treatment: PerUnit, control: PerUnit) -> dict[str, Any]:
     """The relative lift of a non-negative metric measured twice on the same units."""
-    (value, ours), (base, theirs) = linearise(treatment), linearise(control)
+    (value, ours), (base, theirs) = linearise(*treatment), linearise(*control)
     record = {"lift": nan, "lift_low": nan, "lift_high": nan, "p_value": nan, "note": ""}
     dof = np.array(len(ours) - 1)
     if isnan(value) or isnan(base):
@@ -42,19 +40,14 @@ def paired_lift(treatment: PerUnit, control: PerUnit) -> dict[str, Any]:
         return record | {"note": "There are fewer than two users."}
     if value == base == 0:
         return record | {"note": "There are no events in this fork or the control."}
-    if (error := _error(ours - theirs)) > 0:
+    if (error := standard_error(ours - theirs)) > 0:
         record["p_value"] = float(two_sided_p(np.array(value - base), np.array(error), dof))
     elif value == base:
         record["p_value"] = 1.0
     if value == 0 or base == 0:
         return record | {"note": f"{'This fork' if base else 'The control'} has no events."}
-    log_error = _error(ours / value - theirs / base)
+    log_error = standard_error(ours / value - theirs / base)
     low, high = log_interval(np.array(value / base), np.array(log_error), dof)
     if 0 < np.count_nonzero(treatment.numerator != control.numerator) < FEW_EVENTS:
         record["note"] = "Too few users differ: the interval and p-value are rough."
     return record | {"lift_low": float(low), "lift_high": float(high)}
-
-
-def _error(residuals: Floats) -> float:
-    n = len(residuals)
-    return sqrt(residuals @ residuals / (n * (n - 1)))

@@ -8,13 +8,12 @@ import numpy as np
 from recsim_eval.abtest.experiment import PerUnit
 from recsim_eval.abtest.forks import paired_lift
 from recsim_eval.abtest.lifts import FEW_EVENTS, two_sided_p
-from recsim_eval.abtest.means import linearise
 from recsim_eval.abtest.outcomes import Summary, as_summary
 from recsim_eval.abtest.planning import errors_needed
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Array
-from recsim_eval.core.estimate import ratio_estimate
+from recsim_eval.core.estimate import linearise, ratio_estimate
 
 
 def analyse_interleaving(
@@ -49,7 +48,7 @@ def analyse_interleaving(
     ours, theirs = as_summary(activity)["ctr"], as_summary(control_activity)["ctr"]
     truth = paired_lift(ours, theirs)
     if truth["p_value"] <= settings.alpha:
-        difference = linearise(ours)[0] - linearise(theirs)[0]
+        difference = linearise(*ours)[0] - linearise(*theirs)[0]
         both = _unit_variance(ours) + _unit_variance(theirs)
         ab_users_needed = ceil(2 * both * (spans / difference) ** 2)
         if p_value <= settings.alpha and preference * difference < 0:
@@ -71,4 +70,4 @@ def analyse_interleaving(
 
 
 def _unit_variance(values: PerUnit) -> float:
-    return float(np.var(linearise(values)[1], ddof=1))
+    return float(np.var(linearise(*values)[1], ddof=1))

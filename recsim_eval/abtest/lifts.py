@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from recsim_eval.abtest.experiment import Experiment, Metric, View
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, View
 from recsim_eval.abtest.means import Means, estimate_means
 from recsim_eval.core.arrays import Array, Bools, Floats
 
@@ -176,7 +176,7 @@ class Comparison:
         return ""
 
 
-def compare(experiment: Experiment, metric: Metric, view: View | None = None) -> Comparison:
+def compare(experiment: Experiment, metric: OnlineMetric, view: View | None = None) -> Comparison:
     """Compare the arms on the whole test, or on one view of it."""
     values, units = view or View(metric.values)
     means = estimate_means(

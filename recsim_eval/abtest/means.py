@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from recsim_eval.abtest.experiment import PerUnit, sum_by
+from recsim_eval.core import estimate
 from recsim_eval.core.arrays import Array, Floats, Ints
 
 # A standard error this small beside its value is rounding, not variation.
@@ -54,7 +55,7 @@ def estimate_means(
     (array([2., 4.]), array([1., 4.]))
     """
     n = np.bincount(arm, minlength=n_arms)
-    value, residuals = _linearise(values, arm, n)
+    value, residuals = estimate.linearise_groups(*values, arm, n_arms)
     variance = _covariance(residuals, residuals, arm, n)
     variance[variance <= (ROUNDING * value) ** 2] = 0
     counted = values.denominator != 0
@@ -90,7 +91,7 @@ def _adjust(
     if not np.all(means.variance[n > 1] > 0):
         return replace(means, cuped_note="CUPED is not applied: an arm has no variance.")
     centre, pooled_x = linearise(covariate)
-    before, x = _linearise(covariate, arm, n)
+    before, x = estimate.linearise_groups(*covariate, arm, len(n))
     spread = pooled_x @ pooled_x
     if not spread > len(arm) * (ROUNDING * centre) ** 2 or np.isnan(before[n > 1]).any():
         return replace(means, cuped_note="CUPED is not applied: the covariate does not vary.")
@@ -106,22 +107,7 @@ def _adjust(
 
 
 def linearise(values: PerUnit) -> tuple[float, Floats]:
-    """A ratio of sums, and each unit's residual: their mean has the ratio's variance.
-
-    >>> linearise(PerUnit(np.array([1.0, 1.0]), np.array([1.0, 3.0])))
-    (0.5, array([ 0.25, -0.25]))
-    """
-    n, total = len(values.numerator), values.denominator.sum()
-    if total == 0:
-        return np.nan, np.full(n, np.nan)
-    ratio = values.numerator.sum() / total
-    return float(ratio), (values.numerator - ratio * values.denominator) * (n / total)
-
-
-def _linearise(values: PerUnit, arm: Ints, n: Ints) -> tuple[Floats, Floats]:
-    total = _sums(values.denominator, arm, n)
-    ratio = np.where(total != 0, _sums(values.numerator, arm, n) / total, np.nan)
-    return ratio, (values.numerator - ratio[arm] * values.denominator) * (n / total)[arm]
+    return estimate.linearise(*values)
 
 
 def _covariance(a: Floats, b: Floats, arm: Ints, n: Ints) -> Floats:

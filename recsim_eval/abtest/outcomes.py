@@ -1,18 +1,14 @@
-"""The five online outcomes, as each assigned user's numerator and denominator."""
+"""Measures the online outcomes, as each assigned user's numerator and denominator."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from operator import attrgetter
-
-import numpy as np
+from collections.abc import Iterator, Mapping
 
 from recsim_eval.abtest.experiment import Day, PerUnit, View
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Array, Floats
+from recsim_eval.core.outcomes import OUTCOMES as OUTCOMES
+from recsim_eval.core.outcomes import Outcome
 
-_WEEK_DAYS = 7
-
-Counts = Callable[[Activity], Array]  # (days, users)
+Summary = Mapping[str, PerUnit]
 
 
 def _total(counts: Array) -> Floats:
@@ -20,60 +16,31 @@ def _total(counts: Array) -> Floats:
     return total
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One count over another. With no denominator it is per assigned user, active or not."""
-
-    numerator: Counts
-    denominator: Counts | None = None
-
-    def per_user(self, activity: Activity, days: slice = slice(None)) -> PerUnit:
-        numerator = _total(self.numerator(activity)[days])
-        if self.denominator is None:
-            return PerUnit(numerator, np.ones(len(numerator)))
-        return PerUnit(numerator, _total(self.denominator(activity)[days]))
-
-    def covariate(self, pre_period: Activity) -> PerUnit:
-        """What predicts the outcome from before the test."""
-        return self.per_user(pre_period)
-
-    def days(self, activity: Activity) -> Iterator[Day]:
-        for day in range(1, len(activity.sessions) + 1):
-            alone, so_far = slice(day - 1, day), slice(day)
-            yield Day(
-                day, View(self.per_user(activity, alone)), View(self.per_user(activity, so_far))
-            )
+def per_user(outcome: Outcome, activity: Activity, days: slice = slice(None)) -> PerUnit:
+    counts = getattr(activity, outcome.numerator)[days]
+    if window := outcome.window_days:
+        counts = counts[-window if len(counts) >= window else -1 :].any(axis=0, keepdims=True)
+    if outcome.denominator is None:
+        return PerUnit.mean_of(_total(counts))
+    return PerUnit(_total(counts), _total(getattr(activity, outcome.denominator)[days]))
 
 
-class Retention(Outcome):
-    """The share of users who visit in the last week, or on the last day of a shorter test."""
-
-    def per_user(self, activity: Activity, days: slice = slice(None)) -> PerUnit:
-        visits = self.numerator(activity)[days]
-        window = _WEEK_DAYS if len(visits) >= _WEEK_DAYS else 1
-        visited = _total(visits[-window:]) > 0
-        return PerUnit(visited.astype(float), np.ones(len(visited)))
-
-    def covariate(self, pre_period: Activity) -> PerUnit:
-        """Days with a visit in the last week before the test: it says more than yes or no."""
-        days = _total(self.numerator(pre_period)[-_WEEK_DAYS:] > 0)
-        return PerUnit(days, np.ones(len(days)))
+def before_test(outcome: Outcome, pre_period: Activity) -> PerUnit:
+    """What predicts the outcome from before the test."""
+    if window := outcome.window_days:  # The number of days with an event says more than yes or no.
+        return PerUnit.mean_of(_total(getattr(pre_period, outcome.numerator)[-window:] > 0))
+    return per_user(outcome, pre_period)
 
 
-OUTCOMES: Mapping[str, Outcome] = {
-    "ctr": Outcome(attrgetter("clicks"), attrgetter("shown")),
-    "conversion": Outcome(attrgetter("conversions")),
-    "revenue": Outcome(attrgetter("revenue")),
-    "session_length": Outcome(attrgetter("slates"), attrgetter("sessions")),
-    "retention": Retention(attrgetter("sessions")),
-}
-
-Summary = Mapping[str, PerUnit]
+def day_by_day(outcome: Outcome, activity: Activity) -> Iterator[Day]:
+    for day in range(1, len(activity.sessions) + 1):
+        alone, so_far = (per_user(outcome, activity, slice(first, day)) for first in (day - 1, 0))
+        yield Day(day, View(alone), View(so_far))
 
 
 def summarise(activity: Activity) -> Summary:
     """Each user's totals for every outcome: all that comparing two forks needs."""
-    return {name: outcome.per_user(activity) for name, outcome in OUTCOMES.items()}
+    return {name: per_user(outcome, activity) for name, outcome in OUTCOMES.items()}
 
 
 def as_summary(source: Activity | Summary) -> Summary:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from recsim_eval.abtest.analysis import Columns, lift_columns, stack
-from recsim_eval.abtest.experiment import Experiment, Metric, PerUnit, View
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit, View
 from recsim_eval.abtest.lifts import compare
 from recsim_eval.core.arrays import Bools, Floats, Ints
 
@@ -31,7 +31,7 @@ def retention_curves(
 
 def _day(experiment: Experiment, day: int, visited: Bools, watched: Bools) -> Columns:
     values = PerUnit(visited.astype(float), np.ones(len(visited)))
-    comparison = compare(experiment, Metric("retention", values), View(values, watched))
+    comparison = compare(experiment, OnlineMetric("retention", values), View(values, watched))
     means = comparison.means
     low, high = wilson_interval(means.value, means.n)
     notes = np.array(comparison.notes(), object)

@@ -8,25 +8,26 @@ import pandas as pd
 
 from recsim_eval.abtest.analysis import MetricAnalysis, stack
 from recsim_eval.abtest.decision import decide
-from recsim_eval.abtest.experiment import Experiment, Metric
-from recsim_eval.abtest.outcomes import OUTCOMES
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric
+from recsim_eval.abtest.outcomes import before_test, day_by_day, per_user
 from recsim_eval.abtest.retention import retention_curves
 from recsim_eval.abtest.spec import TestSettings
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.outcomes import OUTCOMES
 
 
 def outcome_metric(
     name: str, activity: Activity, pre_period: Activity, settings: TestSettings
-) -> Metric:
+) -> OnlineMetric:
     outcome = OUTCOMES[name]
-    return Metric(
+    return OnlineMetric(
         name,
-        outcome.per_user(activity),
-        days=partial(outcome.days, activity),
-        covariate=outcome.covariate(pre_period) if settings.cuped else None,
+        per_user(outcome, activity),
+        days=partial(day_by_day, outcome, activity),
+        covariate=before_test(outcome, pre_period) if settings.cuped else None,
         cap_quantile=settings.revenue_cap if name == "revenue" else None,
-        accumulates=name != "retention",
+        accumulates=outcome.window_days is None,
     )
 
 

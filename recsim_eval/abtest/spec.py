@@ -1,14 +1,13 @@
 """How an A/B test is split, judged and sized."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.outcomes import OutcomeName
 from recsim_eval.core.spec import Spec
-
-OutcomeName = Literal["ctr", "conversion", "revenue", "session_length", "retention"]
 
 
 class Standards(Spec):

@@ -1,11 +1,11 @@
-"""A number with its 95% interval."""
+"""A number with its 95% interval, and the delta method that gives one to a ratio of sums."""
 
 from math import nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from recsim_eval.core.arrays import Array
+from recsim_eval.core.arrays import Array, Floats, Ints
 
 Z_95 = 1.959964  # standard errors on each side of a normal 95% interval
 
@@ -42,11 +42,45 @@ def mean_estimate(values: Array) -> Estimate:
 
 def ratio_estimate(numerator: Array, denominator: Array) -> Estimate:
     """A ratio of sums over independent units, with the delta method's interval."""
-    n, total = len(numerator), float(np.sum(denominator, dtype=float))
-    if total == 0:
-        return Estimate(nan)
-    value = float(np.sum(numerator, dtype=float)) / total
-    if n < 2:
-        return Estimate(value)
-    residuals = numerator - value * np.asarray(denominator, float)
-    return t_interval(value, sqrt(float(residuals @ residuals) * n / (n - 1)) / abs(total), n)
+    value, residuals = linearise(numerator, denominator)
+    return t_interval(value, standard_error(residuals), len(residuals))
+
+
+def linearise(numerator: Array, denominator: Array) -> tuple[float, Floats]:
+    """The delta method: a ratio of sums, and a residual for each unit.
+
+    The residuals' mean varies as the ratio does. So they add: for two ratios on the same units,
+    the difference's residuals are the difference of theirs. All is NaN if the denominator is 0.
+
+    >>> linearise(np.array([1.0, 1.0]), np.array([1.0, 3.0]))
+    (0.5, array([ 0.25, -0.25]))
+    """
+    total = float(np.sum(denominator, dtype=float)) or nan
+    ratio = float(np.sum(numerator, dtype=float)) / total
+    return ratio, _residuals(numerator, denominator, ratio, len(numerator) / total)
+
+
+def linearise_groups(
+    numerator: Array, denominator: Array, group: Ints, n_groups: int
+) -> tuple[Floats, Floats]:
+    """`linearise` within each group at once: (units,) -> (groups,), (units,)."""
+    top, total, n = (np.bincount(group, each, n_groups) for each in (numerator, denominator, None))
+    total = np.where(total != 0, total, nan)
+    ratio = top / total
+    return ratio, _residuals(numerator, denominator, ratio[group], (n / total)[group])
+
+
+def _residuals(
+    numerator: Array, denominator: Array, ratio: float | Floats, scale: float | Floats
+) -> Floats:
+    return (numerator - ratio * np.asarray(denominator, float)) * scale
+
+
+def standard_error(residuals: Floats, units: int | None = None) -> float:
+    """Of the residuals' mean. `units` is how many are independent, if some are only padding.
+
+    >>> standard_error(np.array([0.25, -0.25])), standard_error(np.zeros(1))
+    (0.25, nan)
+    """
+    n = len(residuals) if units is None else units
+    return sqrt(float(residuals @ residuals) * n / (n - 1)) / len(residuals) if n > 1 else nan

@@ -3,13 +3,9 @@
 from collections.abc import Sequence
 from math import isnan
 
-OUTCOME_NAMES = {
-    "ctr": "CTR",
-    "conversion": "conversion",
-    "revenue": "revenue",
-    "session_length": "session length",
-    "retention": "retention",
-}
+from recsim_eval.core.outcomes import OUTCOMES
+
+OUTCOME_NAMES = {name: outcome.label for name, outcome in OUTCOMES.items()}
 
 CAUSE_NAMES = {
     "split": "the leave-last-out split",
@@ -32,6 +28,19 @@ def percent(share: float | None, signed: bool = False) -> str:
     if share is None or isnan(share):
         return "n/a"
     return f"{share:{'+' if signed else ''}z,.{0 if abs(share) >= 0.0995 else 1}%}"
+
+
+def p_value(p: float | None, named: bool = False) -> str:
+    """A p-value for a table's cell or, if `named`, for a sentence.
+
+    >>> p_value(0.01234), p_value(1e-9), p_value(None)
+    ('0.0123', '<0.0001', 'n/a')
+    >>> p_value(0.01234, named=True), p_value(1e-9, named=True)
+    ('p = 0.0123', 'p < 0.0001')
+    """
+    if p is not None and p < 0.0001:
+        return "p < 0.0001" if named else "<0.0001"
+    return ("p = " if named else "") + ("n/a" if p is None or isnan(p) else f"{p:.4f}")
 
 
 def listing(names: Sequence[str], most: int = 3) -> str:

@@ -8,9 +8,9 @@ import pytest
 
 from recsim_eval.abtest import planning
 from recsim_eval.abtest.analysis import MetricAnalysis
-from recsim_eval.abtest.experiment import Day, Experiment, Metric, PerUnit, View
+from recsim_eval.abtest.experiment import Day, Experiment, OnlineMetric, PerUnit, View
 from recsim_eval.abtest.lifts import compare
-from recsim_eval.abtest.outcomes import OUTCOMES
+from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day, per_user
 from recsim_eval.abtest.spec import Standards
 
 POPULATION, USERS = 40_000, 2000
@@ -41,13 +41,13 @@ def ratio(values):
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_false_positives_coverage_and_power_are_as_promised(population, name):
     outcome = OUTCOMES[name]
-    old, new = (outcome.per_user(fork) for fork in population[:2])
-    before, truth = outcome.covariate(population[2]), ratio(new) / ratio(old) - 1
+    old, new = (per_user(outcome, fork) for fork in population[:2])
+    before, truth = before_test(outcome, population[2]), ratio(new) / ratio(old) - 1
     runs = []
     for users in draws(600):
         covariate = sample(before, before, users)
-        same = compare(EXPERIMENT, Metric(name, sample(old, old, users), covariate=covariate))
-        metric = Metric(name, sample(old, new, users), covariate=covariate)
+        same = compare(EXPERIMENT, OnlineMetric(name, sample(old, old, users), covariate=covariate))
+        metric = OnlineMetric(name, sample(old, new, users), covariate=covariate)
         test = compare(EXPERIMENT, metric)
         low, high = (bound[1] for bound in test.lift_interval)
         predicted = planning.power(truth * test.base / test.error_and_dof[0], 0.05)[1]
@@ -59,7 +59,7 @@ def test_false_positives_coverage_and_power_are_as_promised(population, name):
 
 
 def test_looking_every_day_fools_the_fixed_test_but_not_the_sequential_one(population):
-    totals = [day.so_far.values for day in OUTCOMES["ctr"].days(population[0])]
+    totals = [day.so_far.values for day in day_by_day(OUTCOMES["ctr"], population[0])]
 
     def analyse(users, lift):
         views = []
@@ -67,7 +67,7 @@ def test_looking_every_day_fools_the_fixed_test_but_not_the_sequential_one(popul
             new = old._replace(numerator=old.numerator * (1 + lift))
             views.append(View(sample(old, new, users)))
         days = [Day(number, view, view) for number, view in enumerate(views, 1)]
-        metric = Metric("ctr", views[-1].values, days=lambda: iter(days))
+        metric = OnlineMetric("ctr", views[-1].values, days=lambda: iter(days))
         return MetricAnalysis(EXPERIMENT, metric, Standards())
 
     same = [analyse(users, 0) for users in draws(250)]

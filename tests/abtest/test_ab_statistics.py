@@ -10,7 +10,7 @@ from recsim_eval.abtest import planning
 from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.assignment import assign
 from recsim_eval.abtest.decision import decide
-from recsim_eval.abtest.experiment import Experiment, Metric, PerUnit
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit
 from recsim_eval.abtest.lifts import compare
 from recsim_eval.abtest.sequential import alpha_shares
 from recsim_eval.abtest.spec import Standards
@@ -27,7 +27,7 @@ def experiment_of(*sizes):
 
 
 def two_arms(old, new, covariate=None):
-    metric = Metric("m", mean_of([*old, *new]), covariate=covariate and mean_of(covariate))
+    metric = OnlineMetric("m", mean_of([*old, *new]), covariate=covariate and mean_of(covariate))
     return compare(experiment_of(len(old), len(new)), metric)
 
 
@@ -47,7 +47,7 @@ def test_the_delta_method_recovers_the_spread_of_a_clustered_click_rate():
         views = rng.poisson(np.array([2, 5, 30])[group])
         rate = rng.normal(np.array([0.3, 0.5, 0.8])[group], np.array([0.05, 0.1, 0.05])[group])
         values = PerUnit(rng.binomial(views, rate.clip(0, 1)).astype(float), views.astype(float))
-        means = compare(experiment_of(1000), Metric("ctr", values)).means
+        means = compare(experiment_of(1000), OnlineMetric("ctr", values)).means
         ctr = means.value[0]
         runs.append((ctr, sqrt(means.variance[0]), sqrt(ctr * (1 - ctr) / views.sum())))
     ctr, delta, independent = np.transpose(runs)
@@ -98,7 +98,7 @@ def test_units_of_measurement_and_order_change_no_lift(seed, scale):
     after, order = before + rng.gamma(2, size=40), rng.permutation(40)
 
     def figures(arm, after, before):
-        metric = Metric("m", mean_of(after), covariate=mean_of(before))
+        metric = OnlineMetric("m", mean_of(after), covariate=mean_of(before))
         comparison = compare(Experiment(arm, "ab", 0, [1, 1]), metric)
         return np.array([comparison.lift, comparison.p_value, *comparison.lift_interval])[:, 1]
 
@@ -136,7 +136,7 @@ def test_power_exaggeration_and_the_wrong_winner_match_simulation():
 
 
 def test_users_needed_is_the_textbook_sample_size():
-    metric = Metric("m", mean_of(([1] * 100 + [0] * 900) * 2))
+    metric = OnlineMetric("m", mean_of(([1] * 100 + [0] * 900) * 2))
     plan = MetricAnalysis(experiment_of(1000, 1000), metric, Standards(target_lift=0.1)).plan()
     per_arm = 2 * (1.959964 + 0.841621) ** 2 * (0.1 * 0.9 * 1000 / 999) / 0.01**2
     assert plan["users_needed"] == pytest.approx(2 * per_arm, abs=1)
@@ -151,7 +151,7 @@ def test_with_steady_arrivals_halving_the_error_takes_four_times_the_days():
 
 def rates(*events, n=2000, lower_is_better=False, name="m", **standards):
     values = np.concatenate([np.arange(n) < count for count in events])
-    metric = Metric(name, mean_of(values), lower_is_better=lower_is_better)
+    metric = OnlineMetric(name, mean_of(values), lower_is_better=lower_is_better)
     return MetricAnalysis(experiment_of(*[n] * len(events)), metric, Standards(**standards))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recsim_eval.abtest.analysis import MetricAnalysis, stack
 from recsim_eval.abtest.decision import decide
-from recsim_eval.abtest.experiment import Metric
+from recsim_eval.abtest.experiment import OnlineMetric
 from recsim_eval.abtest.files import options
 from recsim_eval.abtest.files.arms import ArmName, build_experiment
 from recsim_eval.abtest.files.files import Wanted, read_files, roles_of
@@ -163,14 +163,18 @@ def _describe(units: Units, equal_shares: bool) -> list[str]:
     return notes
 
 
-def _with_covariate(metric: Metric, formula: str, units: Units, notes: list[str]) -> Metric:
+def _with_covariate(
+    metric: OnlineMetric, formula: str, units: Units, notes: list[str]
+) -> OnlineMetric:
     covariate, blanks = units.covariate(formula)
     if blanks:
         notes.append(f"{formula} is blank for {blanks:,} of the units, which are not adjusted.")
     return replace(metric, covariate=covariate)
 
 
-def _with_cap(metric: Metric, quantile: float, units: Units, notes: list[str]) -> Metric:
+def _with_cap(
+    metric: OnlineMetric, quantile: float, units: Units, notes: list[str]
+) -> OnlineMetric:
     if len(roles_of(units.events.table, "metric", metric.name) or []) == 2:
         raise InputError(
             f'"{metric.name}" is a ratio, and capping only its numerator would distort it. '

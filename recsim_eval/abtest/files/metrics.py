@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 
 from recsim_eval.abtest.analysis import MetricAnalysis
-from recsim_eval.abtest.experiment import Metric, PerUnit, sum_by
+from recsim_eval.abtest.experiment import OnlineMetric, PerUnit, sum_by
 from recsim_eval.abtest.files.files import first_row, numbers, roles_of
 from recsim_eval.abtest.files.timeline import Timeline
 from recsim_eval.abtest.files.units import Units
 from recsim_eval.core.errors import DataWarning, InputError
 
 
-def sum_by_unit(formula: str, units: Units, timeline: Timeline | None, notes: list[str]) -> Metric:
+def sum_by_unit(
+    formula: str, units: Units, timeline: Timeline | None, notes: list[str]
+) -> OnlineMetric:
     table, unit = units.events.table, units.events.unit
     roles = roles_of(table, "metric", formula) or []
     numerator, denominator = numbers(table, roles[0]), None
@@ -33,9 +35,9 @@ def sum_by_unit(formula: str, units: Units, timeline: Timeline | None, notes: li
             "the share of units with one."
         )
     if timeline is None:
-        return Metric(formula, values)
+        return OnlineMetric(formula, values)
     days = partial(timeline.days, numerator, denominator)
-    return Metric(formula, values, days, by_cohort=timeline.by_cohort)
+    return OnlineMetric(formula, values, days, by_cohort=timeline.by_cohort)
 
 
 def _report_empty_units(formula: str, values: PerUnit, units: Units) -> None:

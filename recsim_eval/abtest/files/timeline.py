@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsim_eval.abtest.experiment import Day, Experiment, PerUnit, View, sum_by
 from recsim_eval.abtest.files.files import first_row
-from recsim_eval.abtest.files.units import Rows, Units
+from recsim_eval.abtest.files.units import UnitRows, Units
 from recsim_eval.abtest.retention import retention_curves
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
@@ -97,7 +97,7 @@ class Timeline:
         return retention_curves(experiment, visited_on, last_whole_day - self._entry)
 
 
-def _first_day(timed: list[Rows]) -> float:
+def _first_day(timed: list[UnitRows]) -> float:
     times = [(rows.table, rows.table.frame["time"].to_numpy()) for rows in timed]
     early, first = min(times, key=lambda each: each[1].min())
     late, last = max(times, key=lambda each: each[1].max())
@@ -110,7 +110,7 @@ def _first_day(timed: list[Rows]) -> float:
     return start
 
 
-def _days(rows: Rows, start: float) -> Ints:
+def _days(rows: UnitRows, start: float) -> Ints:
     days: Ints = (rows.table.frame["time"].to_numpy() - start).astype(np.int16)
     return days
 

@@ -18,7 +18,7 @@ MOST_SEGMENTS = 50
 
 
 @dataclass(frozen=True)
-class Rows:
+class UnitRows:
     """A table, and the unit that each of its rows belongs to."""
 
     table: Table
@@ -29,15 +29,15 @@ class Rows:
 class Units:
     """Every unit in the test. `roster` lists them: the assignments, or else the events."""
 
-    events: Rows
-    roster: Rows
+    events: UnitRows
+    roster: UnitRows
     ids: Array
 
     @classmethod
     def of(cls, events: Table, assignments: Table | None) -> Self:
         tables = [events] if assignments is None else [assignments, events]
         codes, ids = _align(tables, "unit")
-        rows = [Rows(table, unit) for table, unit in zip(tables, codes, strict=True)]
+        rows = [UnitRows(table, unit) for table, unit in zip(tables, codes, strict=True)]
         listed = np.bincount(codes[0], minlength=len(ids)) > 0
         if (row := first_row(~listed[codes[-1]])) is not None:
             raise InputError(
@@ -46,7 +46,7 @@ class Units:
             )
         if not listed.all():  # A DataFrame's categories may outlive their rows.
             place = np.cumsum(listed, dtype=np.int32) - 1
-            rows, ids = [Rows(each.table, place[each.unit]) for each in rows], ids[listed]
+            rows, ids = [UnitRows(each.table, place[each.unit]) for each in rows], ids[listed]
         return cls(rows[-1], rows[0], ids)
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ class Units:
             )
         return {f"{header}={texts[at]}": level == at for at in sorted(used, key=texts.__getitem__)}
 
-    def _holder(self, kind: str, formula: str) -> tuple[Rows, list[str]]:
+    def _holder(self, kind: str, formula: str) -> tuple[UnitRows, list[str]]:
         if roles := roles_of(self.roster.table, kind, formula):
             return self.roster, roles
         roles = roles_of(self.events.table, kind, formula)
@@ -123,7 +123,7 @@ class Units:
             f"{self.events.table.label}. Put it in {self.roster.table.label}."
         )
 
-    def _constant(self, rows: Rows, name: str, values: Floats) -> Floats:
+    def _constant(self, rows: UnitRows, name: str, values: Floats) -> Floats:
         """The one value that each unit has on its rows, blanks aside."""
         per_unit, filled = np.full(len(self), np.nan), ~np.isnan(values)
         per_unit[rows.unit[filled][::-1]] = values[filled][::-1]
