@@ -27,10 +27,6 @@ def four_figures(values: Iterable[float]) -> Form:
     return f"{{:z,.{min(max(3 - floor(log10(largest)), 0), 8)}f}}".format
 
 
-def p_value(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
-
-
 def number(
     form: Form, value: float | None, low: float | None = None, high: float | None = None
 ) -> Cell:

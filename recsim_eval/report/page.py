@@ -54,21 +54,32 @@ def _templates() -> Environment:
     return templates
 
 
+def render_page(template: str, content: Content, **facts: Any) -> str:
+    """A whole page, from a template that extends `base.html`."""
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            charts=content.charts,
+            tables=content.tables,
+            choices=content.choices,
+            payload=_payload(content),
+            vega=Markup(vega_script()),
+            **content.facts,
+            **facts,
+        )
+    )
+
+
 def _page(results: Results, content: Content) -> str:
-    template = _templates().get_template(f"{results.manifest['kind']}.html")
-    return template.render(
+    metrics = results.tables.get("metrics")
+    return render_page(
+        f"{results.manifest['kind']}.html",
+        content,
         summary=results.summary,
         config=results.config,
         manifest=results.manifest,
-        all_metrics=results.tables["metrics"]["metric"].nunique()
-        if "metrics" in results.tables
-        else 0,
-        charts=content.charts,
-        tables=content.tables,
-        choices=content.choices,
-        payload=_payload(content),
-        vega=Markup(vega_script()),
-        **content.facts,
+        all_metrics=0 if metrics is None else metrics["metric"].nunique(),
     )
 
 

@@ -4,16 +4,8 @@ from math import inf
 
 import pandas as pd
 
-from recsim_eval.report.cells import (
-    COUNT,
-    LIFT,
-    RATE,
-    SHARE,
-    candidate_cell,
-    heading,
-    number,
-    p_value,
-)
+from recsim_eval.core.wording import p_value
+from recsim_eval.report.cells import COUNT, LIFT, RATE, SHARE, candidate_cell, heading, number
 from recsim_eval.report.parts import Cell, Content, Table
 from recsim_eval.report.sections.abtest import MEAN, lifts_by_test
 from recsim_eval.report.study import Study
