@@ -6,7 +6,7 @@ from typing import Any
 
 from recsim_eval.api.result import Result
 from recsim_eval.cli.output import print_table, say, tell
-from recsim_eval.core.wording import percent
+from recsim_eval.cli.verdict import outcome_cells
 from recsim_eval.sweep.checkpoints import partial_folder
 from recsim_eval.sweep.grid import Cell, as_text
 from recsim_eval.sweep.runner import Status, Watcher
@@ -86,18 +86,6 @@ def print_sweep(result: Result, out: Path) -> int:
 
 def _row(cell: dict[str, Any]) -> list[str]:
     start = [str(cell["cell"]), *map(as_text, cell["settings"].values())]
-    if cell["summary"] is None:
+    if (summary := cell["summary"]) is None:
         return [*start, "(failed)", "", "", ""]
-    found = cell["summary"]["outcomes"][cell["summary"]["primary_outcome"]]
-    ndcg = found["ndcg"]
-    tau, regret = _number(ndcg["kendall_tau"]), percent(ndcg["regret"])
-    if ndcg["low"] is not None:
-        tau += f" [{_number(ndcg['low'])}, {_number(ndcg['high'])}]"
-    if ndcg["regret_low"] is not None:
-        regret += f" [{percent(ndcg['regret_low'])}, {percent(ndcg['regret_high'])}]"
-    winner = found["winner"] or "too close to call"
-    return [*start, winner, tau, regret, _number(found["noise_ceiling"])]
-
-
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:z.2f}"
+    return [*start, *outcome_cells(summary, summary["primary_outcome"])]

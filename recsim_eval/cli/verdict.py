@@ -1,93 +1,121 @@
 """Prints a study's verdict."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from recsim_eval.api.result import Result
 from recsim_eval.cli.output import print_table, say, tell
-from recsim_eval.core.estimate import mean_estimate
-from recsim_eval.core.wording import OUTCOME_NAMES, percent
+from recsim_eval.core.wording import OUTCOME_NAMES, listing, percent
+from recsim_eval.studies.margins import over_worlds
+from recsim_eval.studies.rungs import RUNGS
+
+Summary = dict[str, Any]
 
 
 def print_verdict(result: Result) -> None:
     summary = result.summary
-    primary = summary["primary_outcome"]
     _print_candidates(result, summary)
     say()
-    _print_outcomes(summary)
+    header = ["True winner", f"{summary['headline_metric'].upper()} tau", "Its regret"]
+    rows = [[label, *outcome_cells(summary, name)] for name, label in OUTCOME_NAMES.items()]
+    print_table(["Outcome", *header, "Noise ceiling"], rows, 2)
     say()
-    for sentence in (*summary["verdict"], summary["outcomes"][primary]["abtest"]["verdict"]):
+    for sentence in summary["verdict"]:
         say(sentence)
-    for name, found in summary["outcomes"].items():
-        if name != primary:
-            say()
-            say(f"{found['verdict'][0]} {found['abtest']['verdict']}")
+    if sentences := list(_further_sentences(summary)):
+        say()
+        say(" ".join(sentences))
     for warning in summary["warnings"]:
         tell(f"warning: {warning}")
 
 
-def _print_candidates(result: Result, summary: dict[str, Any]) -> None:
+def outcome_cells(summary: Summary, outcome: str) -> list[str]:
+    """The true winner, the headline metric's tau and regret, and the noise ceiling."""
+    if outcome in summary["evidence"]["unrecorded"]:
+        return ["not in the source data", "", "", ""]
+    found = summary["outcomes"][outcome]
+    ndcg = found["ndcg"]
+    tau, regret = _tau(ndcg["kendall_tau"]), percent(ndcg["regret"])
+    if ndcg["low"] is not None:
+        tau += f" [{_tau(ndcg['low'])}, {_tau(ndcg['high'])}]"
+    if ndcg["regret_low"] is not None:
+        regret += f" [{percent(ndcg['regret_low'])}, {percent(ndcg['regret_high'])}]"
+    winner = found["winner"] or ("too close to call" if found["leader"] else "none")
+    return [winner, tau, regret, _tau(found["noise_ceiling"])]
+
+
+def _tau(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:z.2f}"
+
+
+def _further_sentences(summary: Summary) -> Iterator[str]:
+    """The A/B test, and other winners. The table has already said where there is none."""
+    primary = summary["primary_outcome"]
+    if primary not in summary["evidence"]["unrecorded"]:
+        yield summary["outcomes"][primary]["abtest"]["verdict"]
+    others: dict[str, list[str]] = {}
+    for outcome, winner in summary["online_winners"].items():
+        if winner not in (None, summary["online_winners"][primary]):
+            others.setdefault(winner, []).append(OUTCOME_NAMES[outcome])
+    for winner, outcomes in others.items():
+        yield f"On {listing(outcomes)}, {winner} is truly best."
+
+
+def _print_candidates(result: Result, summary: Summary) -> None:
     metric, outcome = summary["headline_metric"], summary["primary_outcome"]
+    draws = RUNGS[summary["evidence"]["rung"]].draws
     offline = result.offline[result.offline["metric"] == metric]
     online = result.online[result.online["outcome"] == outcome]
     truth, abtest = (online[online["source"] == source] for source in ("truth", "abtest"))
+
+    def values(rows: pd.DataFrame) -> dict[str, str]:
+        return _means(rows, "value", "high", "{:.4f}", draws)
+
+    def lifts(rows: pd.DataFrame) -> dict[str, str]:
+        return _means(rows, "lift", "lift_high", "{:+z.1%}", draws) | {
+            summary["control"]: "control"
+        }
+
+    columns, order = {metric.upper(): values(offline)}, offline
+    if (real := result.get("real_offline")) is not None:
+        columns = {
+            f"Real {metric.upper()}": values(real[real["metric"] == metric]),
+            f"Simulated {metric.upper()}": values(offline),
+        }
+    if outcome not in summary["evidence"]["unrecorded"]:
+        columns[f"True {OUTCOME_NAMES[outcome]}"], order = values(truth), truth
+        columns |= {"True lift": lifts(truth), "A/B lift": lifts(abtest)}
     roles = result.candidates.set_index("candidate")["role"]
-    rows = []
-    for name in truth.groupby("candidate")["value"].mean().sort_values(ascending=False).index:
-        score, value, test = (t[t["candidate"] == name] for t in (offline, truth, abtest))
-        is_control = name == summary["control"]
-        lifts = [_cell(t, "lift", "lift_", "{:+z.1%}", "{:.1%}") for t in (value, test)]
-        rows.append(
-            [
-                name + " (privileged)" * (roles[name] == "privileged"),
-                _cell(score, "value", "", "{:.4f}", "{:.4f}"),
-                _cell(value, "value", "", "{:.4f}", "{:.4f}"),
-                *(["control"] * 2 if is_control else lifts),
-            ]
-        )
-    worlds = offline["replicate"].nunique()
-    say(
-        f"Means over {worlds} simulated worlds, ± their 95% margin."
-        if worlds > 1
-        else "One simulated world, ± the 95% margin over its users."
+    say(_caption(offline["replicate"].nunique(), draws))
+    print_table(
+        ["Candidate", *columns],
+        (
+            [name + " (privileged)" * (roles[name] == "privileged")]
+            + [cells.get(name, "n/a") for cells in columns.values()]
+            for name in order.groupby("candidate")["value"]
+            .mean()
+            .sort_values(ascending=False)
+            .index
+        ),
     )
-    header = [
-        "Candidate",
-        metric.upper(),
-        f"True {OUTCOME_NAMES[outcome]}",
-        "True lift",
-        "A/B lift",
-    ]
-    print_table(header, rows)
 
 
-def _cell(rows: pd.DataFrame, column: str, prefix: str, form: str, margin_form: str) -> str:
-    """The mean over replicates, or a lone replicate's value with its own margin."""
-    rows = rows.dropna(subset=column)
-    if rows.empty:
-        return "n/a"
-    value, _, high = mean_estimate(rows[column].to_numpy())
-    margin = (high if len(rows) > 1 else rows[f"{prefix}high"].iloc[0]) - value
-    return form.format(value) + ("" if pd.isna(margin) else f" ±{margin_form.format(margin)}")
+def _caption(worlds: int, draws: bool) -> str:
+    if worlds == 1:
+        return "One simulated world, ± the 95% margin over its users."
+    if draws:
+        return f"Means over {worlds} simulated draws of the twin, ± the 95% margin of one draw."
+    return f"Means over {worlds} simulated worlds, ± their 95% margin."
 
 
-def _print_outcomes(summary: dict[str, Any]) -> None:
-    def tau(figures: dict[str, Any]) -> str:
-        if figures["kendall_tau"] is None:
-            return "n/a"
-        span = figures["low"] is not None and f" [{figures['low']:z.2f}, {figures['high']:z.2f}]"
-        return f"{figures['kendall_tau']:z.2f}{span or ''}"
-
-    rows = [
-        [
-            OUTCOME_NAMES[name],
-            found["winner"] or ("too close to call" if found["leader"] else "none"),
-            tau(found["ndcg"]),
-            percent(found["ndcg"]["regret"]),
-            "n/a" if found["noise_ceiling"] is None else f"{found['noise_ceiling']:z.2f}",
-        ]
-        for name, found in summary["outcomes"].items()
-    ]
-    metric = summary["headline_metric"].upper()
-    print_table(["Outcome", "True winner", f"{metric} tau", "Its regret", "Noise ceiling"], rows, 2)
+def _means(rows: pd.DataFrame, column: str, high: str, form: str, draws: bool) -> dict[str, str]:
+    """By candidate, the mean over worlds and its margin."""
+    cells = {}
+    for name, own in rows.dropna(subset=column).groupby("candidate"):
+        values = own[column].to_numpy()
+        mean = over_worlds(values, own[high].to_numpy() - values, draws=draws)
+        margin = form.format(mean.high - mean.value).removeprefix("+")
+        cells[str(name)] = form.format(mean.value) + f" ±{margin}" * pd.notna(mean.high)
+    return cells

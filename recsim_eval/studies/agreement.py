@@ -10,7 +10,8 @@ import pandas as pd
 from recsim_eval.abtest.outcomes import OUTCOMES
 from recsim_eval.abtest.retention import wilson_interval
 from recsim_eval.core.arrays import Floats
-from recsim_eval.core.estimate import Estimate, mean_estimate, t_interval
+from recsim_eval.core.estimate import Estimate, mean_estimate
+from recsim_eval.studies.margins import mean_tau, over_replicates
 from recsim_eval.studies.ranks import kendall_tau, shortlist_outcome, spearman
 from recsim_eval.studies.scoring import Record
 
@@ -25,24 +26,32 @@ class Standings:
     replicates: int
     scores: dict[str, Floats]  # by metric, turned so that higher is better
     truth: dict[str, Floats]  # by outcome
-    truth_again: dict[str, Floats]
+    truth_again: dict[str, Floats]  # not in saved tables
     abtest: dict[str, Floats]
+    estimators: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, tables: Mapping[str, pd.DataFrame], candidates: list[str], replicates: int) -> Self:
         def by(table: pd.DataFrame, key: str) -> dict[str, Floats]:
             return spread(table, key, candidates, replicates)
 
-        online, metrics = tables["online"], tables["_metrics"]
+        online, metrics = tables["online"], tables["metrics"]
         lower = set(metrics["metric"][metrics["lower_is_better"]])
         return cls(
             candidates,
             replicates,
             {m: -v if m in lower else v for m, v in by(tables["offline"], "metric").items()},
             by(online[online["source"] == "truth"], "outcome"),
-            by(tables["_truth_again"], "outcome"),
+            by(tables["_truth_again"], "outcome") if "_truth_again" in tables else {},
             by(online[online["source"] == "abtest"], "outcome"),
+            frozenset(tables["estimators"]["metric"] if "estimators" in tables else ()),
         )
+
+    def preferences(self, metric: str) -> Floats:
+        """The scores to ship by. Nobody ships what an estimator declines, so that comes last."""
+        scores = self.scores[metric]
+        declined = np.isnan(scores) & ~np.isnan(scores).all(axis=1, keepdims=True)
+        return np.where(declined & (metric in self.estimators), -np.inf, scores)
 
 
 def spread(
@@ -54,21 +63,6 @@ def spread(
     values = np.full((len(names), replicates, len(candidates) + 1), np.nan)
     values[codes, table["replicate"], position] = table[column]
     return dict(zip(names, values[:, :, :-1], strict=True))
-
-
-def over_replicates(values: Floats, least: float = -np.inf, most: float = np.inf) -> Estimate:
-    """The mean over the replicates in which it is defined."""
-    return mean_estimate(values[~np.isnan(values)]).within(least, most)
-
-
-def mean_tau(taus: Floats, candidates: int, reach: float = 1) -> Estimate:
-    """Tau moves in whole swaps, so replicates can agree exactly by luck. That is not certainty."""
-    taus = taus[~np.isnan(taus)]
-    if len(taus) < 2:
-        return mean_estimate(taus)
-    half_a_swap = 2 / (candidates * (candidates - 1))
-    error = max(float(taus.std(ddof=1)), half_a_swap) / np.sqrt(len(taus))
-    return t_interval(float(taus.mean()), error, len(taus)).within(-reach, reach)
 
 
 def _rate(wins: Floats) -> Estimate:
@@ -90,7 +84,8 @@ def agreement_table(standings: Standings) -> pd.DataFrame:
         truth = standings.truth[outcome]
         ceiling = mean_tau(kendall_tau(standings.truth_again[outcome], truth), n)
         for metric, scores in standings.scores.items():
-            taus, (wins, regret) = kendall_tau(scores, truth), shortlist_outcome(scores, truth, 1)
+            taus = kendall_tau(scores, truth)
+            wins, regret = shortlist_outcome(standings.preferences(metric), truth, 1)
             tau = mean_tau(taus, n)
             estimates = {
                 "spearman": mean_tau(spearman(scores, truth), n),
@@ -111,7 +106,8 @@ def agreement_table(standings: Standings) -> pd.DataFrame:
 
 def filter_table(standings: Standings) -> pd.DataFrame:
     """Offline as a filter: only the `top` best offline go on, and the best of those ships."""
-    metrics, scores = list(standings.scores), np.array(list(standings.scores.values()))
+    metrics = list(standings.scores)
+    scores = np.array([standings.preferences(metric) for metric in metrics])
     records = []
     for outcome in OUTCOMES:
         for top in range(1, min(len(standings.candidates), _MOST_IN_A_SHORTLIST) + 1):

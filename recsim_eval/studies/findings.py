@@ -2,23 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.estimate import Z_95
-from recsim_eval.studies.agreement import Standings, over_replicates
-from recsim_eval.studies.ranks import kendall_tau
+from recsim_eval.studies.agreement import Standings, spread
+from recsim_eval.studies.contest import Contest, ranking_means
+from recsim_eval.studies.rungs import RUNGS
 from recsim_eval.studies.scoring import Record
+from recsim_eval.studies.trust import metric_to_trust
 
 if TYPE_CHECKING:
     from recsim_eval.config.study import StudyConfig
 
 # Below this, two measurements of the truth order more than a quarter of pairs differently.
 USABLE_CEILING = 0.5
+
+_FIGURES = ["kendall_tau", "low", "high", "winner_rate", "regret", "regret_low", "regret_high"]
 
 
 @dataclass(frozen=True)
@@ -33,78 +37,80 @@ class Findings:
         size = self.config.logging.slate_size
         return f"ndcg@{min(self.config.offline.k, key=lambda k: (abs(k - size), -k))}"
 
-    def offline_winners(self, metric: str) -> list[str]:
-        """The best mean score: several if they tie, none if there are no scores."""
-        means = _means(self.standings.scores[metric])
-        best = np.flatnonzero(means == np.max(means, initial=-np.inf, where=~np.isnan(means)))
-        return [self.standings.candidates[index] for index in best]
+    @cached_property
+    def picks(self) -> dict[str, list[str]]:
+        """Each metric's best on average: several if they tie, none if there are no scores."""
+        return {metric: self._best(scores) for metric, scores in self.standings.scores.items()}
+
+    def is_privileged(self, metric: str) -> bool:
+        given_the_truth = self.config.offline.position_bias == "privileged"
+        return given_the_truth and metric in self.standings.estimators
+
+    def agreement(self, outcome: str) -> dict[str, Record]:
+        """By metric, its figures in the agreement table."""
+        rows = self.rows("agreement", outcome)
+        figures: list[Record] = rows[_FIGURES].to_dict("records")  # type: ignore[assignment]
+        return dict(zip(rows["metric"], figures, strict=True))
 
     def outcome(self, outcome: str) -> Record:
-        agreement = self._rows("agreement", outcome).set_index("metric")
-        ceiling = agreement["noise_ceiling"].iloc[0]
-        columns = [
-            "kendall_tau",
-            "low",
-            "high",
-            "winner_rate",
-            "regret",
-            "regret_low",
-            "regret_high",
-        ]
+        """Nothing is named best, on an outcome that the source data does not record."""
+        recorded = outcome not in self.config.world.unrecorded
+        ceiling = self.rows("agreement", outcome)["noise_ceiling"].iloc[0]
+        judged = recorded and ceiling >= USABLE_CEILING
+        contest = self._contest(outcome) if recorded else None
+        costs = {n: contest.cost(n)._asdict() for n in contest.names} if contest else {}
+        gaps = self._gaps(outcome) if judged else {}
+        by_metric = {
+            metric: {
+                "picks": picks,
+                "cost": costs.get(picks[0]) if picks else None,
+                "gap": gaps.get(metric),
+            }
+            for metric, picks in self.picks.items()
+        }
         return {
-            **self._truth(outcome),
+            "winner": contest.leader if contest and not contest.level_with else None,
+            "leader": contest.leader if contest else None,
+            "level_with": contest.level_with if contest else [],
+            "wins": contest.wins if contest else 0,
+            "cost": by_metric[self.metric]["cost"],
             "noise_ceiling": ceiling,
-            "abtest": self._abtest(outcome),
-            "ndcg": agreement.loc[self.metric, columns].to_dict(),
-            "trust": self._trust(outcome, agreement) if ceiling >= USABLE_CEILING else None,
-            "gap": self._gap(outcome) if ceiling >= USABLE_CEILING else None,
+            "abtest": self._abtest(outcome, self.standings.candidates if recorded else []),
+            "ndcg": self.agreement(outcome)[self.metric],
+            "trust": self._trust(outcome) if judged else None,
+            "gap": gaps.get(self.metric),
+            "by_metric": by_metric,
         }
 
-    def _rows(self, table: str, outcome: str) -> pd.DataFrame:
+    def rows(self, table: str, outcome: str) -> pd.DataFrame:
         rows = self.tables.get(table, pd.DataFrame({"outcome": []}))
         return rows[rows["outcome"] == outcome]
 
-    def _truth(self, outcome: str) -> Record:
-        """The leader on average over these worlds, and those within Monte Carlo error of it."""
-        names, truth = self.standings.candidates, self.standings.truth[outcome]
-        means = _means(truth)
-        if not np.max(means, initial=0, where=~np.isnan(means)) > 0:
-            return {"winner": None, "leader": None, "level_with": [], "wins": 0, "cost": None}
-        best = int(np.nanargmax(means))
-        pairs = self._rows("_differences", outcome)
-        variance = (
-            pairs[pairs["candidate"] == names[best]].groupby("other")["variance"].sum(min_count=1)
-        )
-        margin = Z_95 * np.sqrt(variance[names].to_numpy()) / len(truth)
-        behind = means[best] - means
-        level = [names[i] for i in np.argsort(behind) if i != best and not behind[i] > margin[i]]
-        cost = None
-        if picks := self.offline_winners(self.metric):
-            pick = names.index(picks[0])
-            # The leader was chosen on this same noise, so allow for every rival it might have been.
-            widening = NormalDist().inv_cdf(1 - 0.025 / max(len(names) - 1, 1)) / Z_95
-            loss = (behind[pick] + np.array([0, -1, 1]) * widening * margin[pick]) / means[best]
-            cost = dict(zip(("value", "low", "high"), loss, strict=True))
-        return {
-            "winner": None if level else names[best],
-            "leader": names[best],
-            "level_with": level,
-            "wins": int((truth[:, best] >= np.nan_to_num(truth).max(axis=1)).sum()),
-            "cost": cost,
-        }
+    def _best(self, values: Floats) -> list[str]:
+        means = ranking_means(values)
+        best = np.flatnonzero(means == np.max(means, initial=-np.inf, where=~np.isnan(means)))
+        return [self.standings.candidates[index] for index in best]
 
-    def _abtest(self, outcome: str) -> Record:
-        """How many of the replicates' tests saw an ordinary arm beat the control."""
-        rows = self._rows("online", outcome)
-        rows = rows[
-            (rows["source"] == "abtest") & rows["candidate"].isin(self.standings.candidates)
-        ]
+    def _contest(self, outcome: str) -> Contest | None:
+        names, truth = self.standings.candidates, self.standings.truth[outcome]
+        if not (truth > 0).any() or not (best := self._best(truth)):
+            return None
+        pairs = self.rows("_differences", outcome)
+        pairs = pairs[pairs["other"] == best[0]]
+        variance = spread(pairs, "other", names, len(truth), "variance")[best[0]]
+        draws = RUNGS[self.config.world.rung].draws
+        return Contest(names, truth, best[0], Z_95 * np.sqrt(variance), draws)
+
+    def _abtest(self, outcome: str, arms: list[str]) -> Record:
+        """How many of the replicates' tests saw one of these arms beat the control."""
+        rows = self.rows("online", outcome)
+        rows = rows[(rows["source"] == "abtest") & rows["candidate"].isin(arms)]
         differs = rows[rows["p_adjusted"] <= self.config.online.alpha]
         better, worse = differs[differs["difference"] > 0], differs[differs["difference"] < 0]
         times_worse = worse["candidate"].value_counts()
         picks = better.sort_values("value").groupby("replicate")["candidate"].last()
         usual = picks.value_counts()
-        detectable = self._rows("planning", outcome).get("detectable_lift_adjusted", pd.Series())
+        detectable = self.rows("planning", outcome).get("detectable_lift_adjusted", pd.Series())
         return {
             "tests_with_a_better_arm": len(picks),
             "usual_pick": usual.index[0] if len(usual) else None,
@@ -113,44 +119,41 @@ class Findings:
             "detectable_lift": detectable.median() if detectable.notna().any() else None,
         }
 
-    def _trust(self, outcome: str, agreement: pd.DataFrame) -> Record | None:
-        """The metric that agrees best, if its interval is above zero, and those level with it."""
+    def _trust(self, outcome: str) -> Record | None:
         standings = self.standings
-        complete = agreement[
-            (agreement["candidates"] == len(standings.candidates))
-            & (agreement["replicates"] == agreement["replicates"].max())
-            & (agreement["low"] > 0)
-        ]
-        if complete.empty:
-            return None
-        merit = complete["kendall_tau"].round(9) + 1e-10 * complete.index.str.startswith(
-            "recommended"
-        )
-        best = str(merit.idxmax())
-        taus = {m: kendall_tau(standings.scores[m], standings.truth[outcome]) for m in merit.index}
-        level = [
-            metric
-            for metric in merit.sort_values(ascending=False, kind="stable").index
-            if metric != best and not over_replicates(taus[best] - taus[metric]).low > 0
-        ]
-        figures: Any = complete.loc[best, ["kendall_tau", "low", "high", "regret"]]
-        return {"metric": best, **figures.to_dict(), "level_with": level}
+        scores = {
+            metric: standings.preferences(metric)
+            for metric in standings.scores
+            if metric == self.metric or self._can_be_advised(metric)
+        }
+        own = f"recommended:{outcome}"
+        favourite = own if own in scores else "recommended"
+        return metric_to_trust(scores, standings.truth[outcome], self.metric, favourite)
 
-    def _gap(self, outcome: str) -> Record | None:
-        rows = self._rows("gap", outcome)
+    def _can_be_advised(self, metric: str) -> bool:
+        if metric.startswith("biased_") or self.is_privileged(metric):
+            return False
+        scored = ~np.isnan(self.standings.scores[metric])
+        if metric not in self.standings.estimators:
+            return bool(scored.any(axis=0).all())
+        return bool(
+            scored.mean() > 0.5 and metric.partition(":")[2] not in self.config.world.unrecorded
+        )
+
+    def _gaps(self, outcome: str) -> dict[str, Record]:
+        """By metric, the whole gap and its largest step."""
+        rows = self.rows("gap", outcome)
         if rows.empty:
-            return None
-        rows = rows[(rows["metric"] == self.metric) & (rows["step"] != "ab_noise")]
-        causes = rows.dropna(subset="change")
-        if causes.empty:
-            return None
-        main = causes.sort_values("change", kind="stable").iloc[-1]
+            return {}
+        causes = rows[rows["step"] != "ab_noise"].dropna(subset="change")
+        totals = causes.groupby("metric")["change"].sum()
+        main = causes.sort_values("change", kind="stable").drop_duplicates("metric", keep="last")
         return {
-            "total": causes["change"].sum(),
-            "main_step": main["step"],
-            **{key: main[key] for key in ("change", "low", "high")},
+            row["metric"]: {"total": totals[row["metric"]], "main_step": row["step"]}
+            | {key: row[key] for key in ("change", "low", "high")}
+            for row in main.to_dict("records")
         }
 
 
-def _means(values: Floats) -> Floats:
-    return np.array([over_replicates(column).value for column in values.T])
+def has_code(warning_codes: pd.Series, code: str) -> pd.Series:
+    return warning_codes.map(lambda codes: code in codes.split()).astype(bool)

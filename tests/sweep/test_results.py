@@ -23,7 +23,10 @@ def test_each_cell_has_the_tables_and_summary_that_run_gives(project):
             rows = swept[name][swept[name]["cell"] == cell].reset_index(drop=True)
             assert list(rows.columns[:2]) == ["offline.split", "cell"]
             pd.testing.assert_frame_equal(rows.iloc[:, 2:], table, check_exact=True)
-        assert swept.summary["cells"][cell]["summary"] == study.summary
+        summary = study.summary
+        for found in summary["outcomes"].values():
+            del found["by_metric"]
+        assert swept.summary["cells"][cell]["summary"] == summary
 
 
 def test_the_folder_reopens_and_its_config_runs_again(cli, project, unbroken):
