@@ -11,14 +11,15 @@ from itertools import accumulate, chain
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.readers import limits
+from recsim_eval.readers.json_lines import is_json
+from recsim_eval.readers.options import stated
 
 BLOCK_BYTES = 4 * limits.MIB
 
-_SAVE = "Save the table as CSV, Parquet or JSON Lines."
+_SAVE = "Save the table as CSV, Excel, Parquet or JSON Lines."
 _PACKED = "is packed. Unpack it first; of packed files only gzip is read."
 _NOT_TEXT = {
-    rb"PK\x03\x04": f"is an Excel workbook or a zip archive. {_SAVE}",
-    rb"\xd0\xcf\x11\xe0": f"is an Excel workbook. {_SAVE}",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a gzipped workbook or archive. Unpack it first.",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar[\0 ]": _PACKED,
     rb"PAR1\x15": "is a Parquet file, gzipped or piped. Name the Parquet file itself.",
     rb"\x80[\x02-\x05]": f"is a pickle, which is never opened because it can run code. {_SAVE}",
@@ -47,8 +48,8 @@ def text_blocks(file: BufferedReader, label: str, notes: list[str]) -> Iterator[
         if re.match(pattern, first):
             raise InputError(f"{label} {problem}")
     chunks = chain([first], chunks)
-    if encoding := _wide_encoding(first):
-        chunks = _narrowed(chunks, encoding, label)
+    if encoding := _encoding(first, label, notes):
+        chunks = _recoded(chunks, encoding, label)
     elif len(_CONTROL.findall(first[:4096])) > 2 + len(first[:4096]) // 25:
         raise InputError(f"{label} is not a text file. {_SAVE}")
     for block in _whole_lines(chunks, label):
@@ -89,23 +90,29 @@ def _chunks(stream: BufferedIOBase, file: BufferedReader, label: str) -> Iterato
         yield chunk
 
 
-def _wide_encoding(start: bytes) -> str | None:
+def _encoding(start: bytes, label: str, notes: list[str]) -> str | None:
+    """None for UTF-8, in which stray bytes are taken as Windows-1252."""
     for mark, encoding in _BOMS:
         if start.startswith(mark):
             return encoding
+    if named := stated().encoding:
+        # The name may be meant for another of a command's files: UTF-8 is not valid by chance.
+        if start.isascii() or "\ufffd" in codecs.utf_8_decode(start, "replace")[0]:
+            return named
+        notes.append(f"{label} was read as UTF-8")
     if re.match(rb"([\t-~]\0){4}", start):
         return "utf-16-le"
     return "utf-16-be" if re.match(rb"(\0[\t-~]){4}", start) else None
 
 
-def _narrowed(chunks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
+def _recoded(chunks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
     try:
         for text in codecs.iterdecode(chunks, encoding):
             yield text.encode()
     except UnicodeError as error:
         raise InputError(
-            f"{label} starts as {encoding.upper()} text but is damaged or cut off. "
-            "Save it again, as UTF-8."
+            f"{label} is not {encoding.upper()} text, or is damaged or cut off. Name its encoding "
+            "with --encoding, or save it again as UTF-8."
         ) from error
 
 
@@ -117,7 +124,11 @@ def _whole_lines(chunks: Iterator[bytes], label: str) -> Iterator[bytes]:
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = text.rfind(b"\n") + 1
-        limits.check_line(text.find(b"\n") if end else len(text), f"{label}:{line}")
+        length = text.find(b"\n") if end else len(text)
+        if line == 1 and is_json(text.removeprefix(codecs.BOM_UTF8)):  # it may be the whole file
+            limits.check_json(length, label)
+        else:
+            limits.check_line(length, f"{label}:{line}")
         block, rest = text[:end], text[end:]
         line += block.count(b"\n")
         if block:
@@ -132,7 +143,8 @@ def _as_utf8(block: bytes, label: str, notes: list[str]) -> bytes:
     try:
         block.decode()
     except UnicodeDecodeError:
-        if (note := f"{label} is not UTF-8, so it was read as Windows-1252") not in notes:
+        note = f"{label} is not UTF-8, so it was read as Windows-1252; --encoding names another"
+        if note not in notes:
             notes.append(note)
         return block.decode(errors="surrogateescape").translate(_WINDOWS).encode()
     return block

@@ -8,8 +8,8 @@ import pandas as pd
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.ids import align_ids
-from recsim_eval.readers.sheet import warn
 from recsim_eval.readers.table import Field, Table
 
 CATALOGUE_FIELDS = {
@@ -51,8 +51,9 @@ def _rows_of_items(log: Log, items: Table, log_label: str) -> Ints:
     row[codes] = np.arange(len(codes))
     if len(absent := np.flatnonzero(row[: log.n_items] < 0)):
         warn(
+            "items_not_listed",
             f"{items.label} lacks {len(absent):,} of the items in {log_label}, such as "
-            f'"{ids[absent[0]]}". They share one category and have no price.'
+            f'"{ids[absent[0]]}". They share one category and have no price.',
         )
     return row[: log.n_items]
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Bools, Floats
 from recsim_eval.readers.factorise import distinct
+from recsim_eval.readers.options import stated
 from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, flags, matches, trimmed, whole
 
 MICROSECONDS_PER_DAY = 86_400_000_000
@@ -24,6 +25,9 @@ _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "jst": 9, "est": -5, "edt": -4}
 _ZONE_HOURS |= {"cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _USE_ISO = "Write times as 2024-01-31 or 2024-01-31T09:30:00Z."
+_STATE_ORDER = (
+    "Pass --date-order dmy, mdy or ymd; in Python, use `with recsim_eval.reading(date_order=...)`."
+)
 _STEP = 1 << 18
 
 
@@ -75,9 +79,13 @@ def _calendar_days(dates: Cells, column: Column) -> Floats:
     if len(texts) > 200_000:  # more days than five centuries have, so not worth a closer look
         column.refuse(np.ones(len(codes), bool), f", in a column that is not of dates. {_USE_ISO}")
     blank = np.array([not text for text in texts])
-    day_first, month_first = (
-        np.array([day_number(text, day_first=order) for text in texts]) for order in (True, False)
-    )
+    if order := stated().date_order:
+        days = np.array([day_number(text, order) for text in texts])
+        column.refuse((np.isnan(days) & ~blank)[codes], f", which is not a date in {order} order.")
+        return np.asarray(days[codes])
+    day_first = np.array([day_number(text, "dmy") for text in texts])
+    # No country puts the month first between dots.
+    month_first = np.array([day_number(text, "dmy" if "." in text else "mdy") for text in texts])
     not_day_first, not_month_first = np.isnan(day_first) & ~blank, np.isnan(month_first) & ~blank
     column.refuse((not_day_first & not_month_first)[codes], f", which is not a date. {_USE_ISO}")
     if not_day_first.any() and not_month_first.any():
@@ -86,13 +94,13 @@ def _calendar_days(dates: Cells, column: Column) -> Floats:
     if not not_day_first.any() and not not_month_first.any():
         column.refuse(
             ((day_first != month_first) & ~blank)[codes],
-            ", and no row shows whether the day or the month comes first. Put the year first: in a "
-            "spreadsheet, format the column as yyyy-mm-dd hh:mm:ss; in pandas, use pd.to_datetime "
-            "with dayfirst=True or False.",
+            f", and no row shows whether the day or the month comes first. {_STATE_ORDER}",
         )
     days = month_first if not_day_first.any() else day_first
     if not blank.all() and _likelier_year_first([text for text in texts if text], days[~blank]):
-        column.refuse(~blank[codes], f", whose two-digit year could be first or last. {_USE_ISO}")
+        column.refuse(
+            ~blank[codes], f", whose two-digit year could be first or last. {_STATE_ORDER}"
+        )
     return np.asarray(days[codes])
 
 
@@ -100,26 +108,28 @@ def _likelier_year_first(texts: list[str], days: Floats) -> bool:
     """Read as day first, 24-01-30 and 24-01-31 would be a year apart."""
     if not all(re.fullmatch(r"\d\d\D\d\d?\D\d\d", text) for text in texts):
         return False
-    year_first = np.array([day_number(f"20{text}", day_first=False) for text in texts])
+    year_first = np.array([day_number(text, "ymd") for text in texts])
     return bool(np.ptp(year_first) < np.ptp(days))
 
 
-def day_number(text: str, *, day_first: bool) -> float:
-    """Days since 1970, or NaN. `day_first` decides only what the spelling leaves open.
+def day_number(text: str, order: str) -> float:
+    """Days since 1970, or NaN. `order` decides only what the spelling leaves open.
 
-    >>> [day_number(text, day_first=False) for text in ("2/1/1970", "2.1.1970", "2nd jan 1970")]
+    >>> [day_number(text, "mdy") for text in ("2/1/1970", "1970-1-2", "2nd jan 1970")]
     [31.0, 1.0, 1.0]
     """
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text[:60])
     parts = re.findall(r"\d+|[a-z]+", _FILLER.sub(" ", text))
     if len(parts) != 3 or ":" in text:
         return np.nan
-    if len(parts[0]) == 4 and parts[0].isdigit():
+    if parts[0].isdigit() and (len(parts[0]) == 4 or (order == "ymd" and len(parts[2]) < 4)):
         year, month, day = parts
-    elif parts[1].isalpha() or (parts[0].isdigit() and (day_first or "." in text)):
+    elif parts[1].isalpha() or (parts[0].isdigit() and order == "dmy"):
         day, month, year = parts
-    else:
+    elif parts[0].isalpha() or order == "mdy":
         month, day, year = parts
+    else:
+        return np.nan
     try:
         number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
         century = {2: 1900 if int(year) > 68 else 2000, 4: 0}[len(year)]

@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
 from recsim_eval.readers.id_cells import shared_texts
 from recsim_eval.readers.layout import NUMBER, Layout, find_layout, is_filler
 from recsim_eval.readers.names import fold
 from recsim_eval.readers.numbers import plain_numbers
-from recsim_eval.readers.sheet import Cells, LineMap, Sheet, flags, join_chunks, warn
+from recsim_eval.readers.sheet import Cells, LineMap, Sheet, flags, join_chunks
 from recsim_eval.readers.times import plain_times
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計)\W*", re.I)
@@ -30,20 +31,20 @@ _SHRINK = {"id": shared_texts, "number": plain_numbers, "time": plain_times}
 
 
 def open_delimited(
-    blocks: Iterator[bytes], spellings: set[str], label: str, notes: list[str]
+    blocks: Iterator[bytes], spellings: set[str], label: str, notes: list[str], separator: str = ""
 ) -> Sheet:
     first = next(blocks) + next(blocks, b"")
-    layout = find_layout(first, spellings, label)
+    layout = find_layout(first, spellings, label, separator)
     if layout.note:
         notes.append(f"{label}: {layout.note}")
     body = first.split(b"\n", layout.skip)[-1]
-    reader = _Reader(layout, chain([body], blocks), LineMap(label), notes)
+    reader = _RowParser(layout, chain([body], blocks), LineMap(label), notes)
     return Sheet(
         label, layout.headers, reader.load, reader.lines.where, notes, layout.dialect.separator
     )
 
 
-class _Reader:
+class _RowParser:
     def __init__(
         self, layout: Layout, blocks: Iterator[bytes], lines: LineMap, notes: list[str]
     ) -> None:
@@ -53,6 +54,7 @@ class _Reader:
         self.line = layout.skip + 1  # the next to be parsed
         self.unfinished = b""  # a row whose quote was still open at the end of its block
         self.short_lines: list[int] = []
+        self.spanning_lines: list[int] = []  # where a cell's lines could each be a row
 
     def load(self, kinds: Mapping[int, str]) -> dict[int, Cells]:
         chunks: dict[int, list[pa.Array]] = {place: [] for place in kinds}
@@ -66,6 +68,12 @@ class _Reader:
         if self.unfinished:
             raise self._open_quote(self.line)
         self._report_short_rows()
+        if self.spanning_lines and self.width > 1:
+            warn(
+                "quoted_rows",
+                f"{self.label}:{self.spanning_lines[0]}: a quoted cell spans lines that could be "
+                "rows of their own. It was read as one cell. If they are rows, remove the quotes.",
+            )
         return {place: join_chunks(chunks.pop(place)) for place in kinds}
 
     def _tidy_blocks(self) -> Iterator[bytes]:
@@ -97,7 +105,7 @@ class _Reader:
         if is_remark or (has_gaps and (_TOTAL.fullmatch(first) or _SUMMARY.fullmatch(first))):
             self.notes.append(message)
         elif first == cells[0] and _TOTAL.fullmatch(first):
-            warn(f"{message} as a row of totals. If it is data, move it up.")
+            warn("totals_row", f"{message} as a row of totals. If it is data, move it up.")
         else:
             return False
         return True
@@ -182,12 +190,16 @@ class _Reader:
     def _check_quotes(self, lines: list[str], line: int) -> None:
         """A row may span lines, but a stray quote must not swallow the rows below it."""
         delimiter = self.dialect.delimiter
-        if all(text.count(delimiter) >= self.width - 1 for text in lines if text):
-            raise self._open_quote(line)
         try:
             list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
         except csv.Error:
             raise self._open_quote(line) from None
+        rows = [text.replace('"', "").split(delimiter) for text in lines if text]
+        shapes = {tuple(bool(NUMBER.fullmatch(cell.strip())) for cell in row) for row in rows}
+        if len(shapes) == 1 and len(shape := shapes.pop()) == self.width:
+            if any(shape):
+                raise self._open_quote(line)
+            self.spanning_lines.append(line)
 
     def _open_quote(self, line: int) -> InputError:
         return InputError(
@@ -232,6 +244,7 @@ class _Reader:
                 "cut off. Copy it again, or complete or remove that row."
             )
         warn(
+            "short_rows",
             f"{where}: this row has fewer than {self.width} cells ({count:,} in all). "
-            "The last cells were taken as blank."
+            "The last cells were taken as blank.",
         )

@@ -6,10 +6,10 @@ import numpy as np
 
 from recsim_eval.core.arrays import Array, Bools, Ints
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.factorise import combine
 from recsim_eval.readers.log_rows import LogRows
 from recsim_eval.readers.names import fold, listed
-from recsim_eval.readers.sheet import warn
 
 _OTHER, _SHOWN, _CLICK, _CONVERSION = range(4)
 _VIEWS = ("view", "viewed", "pv", "pageview", "viewitem", "productview", "detailview")
@@ -65,7 +65,10 @@ def _kinds(event: Ints, names: Sequence[str], label: str, notes: list[str]) -> I
     kind: Ints = kinds[event]
     if count := np.count_nonzero(kind == _OTHER):
         others = [names[code] for code in np.unique(event[kind == _OTHER])]
-        warn(f"{label}: {count:,} rows with the event {listed(others)} were left out.")
+        warn(
+            "unknown_events",
+            f"{label}: {count:,} rows with the event {listed(others)} were left out.",
+        )
     return kind
 
 
@@ -124,7 +127,8 @@ def _usable(rows: LogRows, alone: Bools, has_showings: bool) -> Bools:
     for events, outcome in outcomes:
         if events.any():
             warn(
+                "clicks_without_showing",
                 f"{rows.where(int(events.argmax()))}: clicks or purchases that follow no showing "
-                f"of their item ({events.sum():,} in all) {outcome}."
+                f"of their item ({events.sum():,} in all) {outcome}.",
             )
     return usable

@@ -8,20 +8,27 @@ class Headerless(NamedTuple):
     pattern: str  # of a row, its cells joined by tabs
     headers: tuple[str, ...]
     separators: tuple[str, ...] = (" ", ",", ";")
+    unquoted: tuple[str, ...] = ("::",)  # the separators beside which a quote is plain text
+    only_for: str = ""  # a loose pattern is tried only when this column is looked for
 
 
 _CELL = r"[^\t]+"
+_RUN = ("query", "", "document", "", "score", "")
+_QRELS = ("query", "", "document", "relevance")
+_GRADE = r"-?\d{1,3}(\.0+)?"
 HEADERLESS = (
     # The rank of a TREC run is not read: as in trec_eval, the score alone gives the order.
     Headerless(
         "a TREC run",
         rf"{_CELL}\t([Qq]0\t{_CELL}\t{_CELL}\t{_CELL}|0\t{_CELL}\t\d+\t{_CELL}\t\D[^\t]*)(\t.*)?",
-        ("query", "", "document", "", "score", ""),
+        _RUN,
+        unquoted=(" ",),
     ),
     Headerless(
         "TREC qrels",
-        rf"{_CELL}\t([Qq]?0\t{_CELL}|[\d.]+\t[^\t]*[A-Za-z][^\t]*)\t-?\d{{1,3}}(\.0+)?",
-        ("query", "", "document", "relevance"),
+        rf"{_CELL}\t([Qq]?0\t{_CELL}|[\d.]+\t[^\t]*[A-Za-z][^\t]*)\t{_GRADE}",
+        _QRELS,
+        unquoted=(" ",),
     ),
     Headerless(
         "MovieLens ratings",
@@ -47,4 +54,14 @@ HEADERLESS = (
         ("impression_id", "user", "time", "history", "impressions"),
         ("\t",),
     ),
+    # trec_eval ignores the second field, whatever it holds.
+    Headerless(
+        "a TREC run",
+        rf"({_CELL}\t){{3}}\d+\t[-+]?[\d.]+([eE][-+]?\d+)?\t.+",
+        _RUN,
+        (" ",),
+        (" ",),
+        only_for="score",
+    ),
+    Headerless("TREC qrels", rf"({_CELL}\t){{3}}{_GRADE}", _QRELS, (" ",), (" ",), "relevance"),
 )

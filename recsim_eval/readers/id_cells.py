@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Bools, Ints
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.factorise import distinct
-from recsim_eval.readers.sheet import Column, flags, matches, trimmed, warn
+from recsim_eval.readers.sheet import Column, flags, matches, trimmed
 
 _EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _EXPORT_AGAIN = "Export the data again with this column as text."
@@ -52,7 +53,10 @@ def report_lookalikes(names: Iterable[str], label: str) -> None:
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (other := seen.setdefault(key, name)) != name:
-            warn(f'{label}: the categories "{other}" and "{name}" look alike, but were kept apart.')
+            warn(
+                "lookalike_categories",
+                f'{label}: the categories "{other}" and "{name}" look alike, but were kept apart.',
+            )
             return
 
 
@@ -118,7 +122,8 @@ def _tidy(texts: pa.Array, codes: Ints, column: Column) -> pa.Array:
         twice = pointed & flags(pc.is_in(bare, value_set=texts))
         if twice.any():
             warn(
-                column.describe(twice[codes], ', and elsewhere lacks the ".0". They were matched.')
+                "respelled_ids",
+                column.describe(twice[codes], ', and elsewhere lacks the ".0". They were matched.'),
             )
             texts = pc.if_else(twice, bare, texts)
     return texts
@@ -147,6 +152,7 @@ def _check_rounding(texts: pa.Array, column: Column) -> None:
     long = long.filter(pc.ascii_is_decimal(long))
     if len(long) >= 3 and matches(long, r"^\d{15}0+$").all():
         warn(
+            "rounded_ids",
             f'{column.where(0)}: every long {column.header} ends in zeros, as "{long[0]}" does. '
-            f"If a spreadsheet rounded them, different ids have become one. {_EXPORT_AGAIN}"
+            f"If a spreadsheet rounded them, different ids have become one. {_EXPORT_AGAIN}",
         )

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Array, Ints
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.names import listed
-from recsim_eval.readers.sheet import warn, whole
+from recsim_eval.readers.sheet import whole
 
 
 def align_ids(
@@ -71,7 +72,10 @@ def _match_respelled(place: Ints, texts: pa.Array, known: pa.Array, subject: str
         ours, theirs = ours[found >= 0], theirs[found[found >= 0]]
         if len(ours):
             example = f'"{texts[ours[0]]}" and "{known[theirs[0]]}"'
-            warn(f"{len(ours):,} {subject} differ only as {example} do. {advice}")
+            warn(
+                "respelled_ids" if match else "lookalike_ids",
+                f"{len(ours):,} {subject} differ only as {example} do. {advice}",
+            )
             if match:
                 place[ours] = theirs
 

@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects."""
+"""JSON Lines, or one JSON array or object."""
 
 import json
 import re
@@ -12,6 +12,7 @@ import pyarrow.json as arrow_json
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.readers import limits
+from recsim_eval.readers.json_objects import Record, as_records
 from recsim_eval.readers.names import fold
 from recsim_eval.readers.sheet import (
     Cells,
@@ -23,7 +24,7 @@ from recsim_eval.readers.sheet import (
     whole,
 )
 
-_START = re.compile(rb'(?:\s|(?://|#|```)[^\n]*\n)*+(\[\s*)?\{\s*["\'}]')
+_START = re.compile(rb'(?:\s|(?://|#|```)[^\n]*\n)*+(\[\s*\{|\{)\s*["\'}]')
 _NOT_A_RECORD = ("//", "#", "```")
 _FEW_KEYS = 200
 _SHORT_LINE_BYTES = 2000
@@ -35,12 +36,14 @@ def is_json(block: bytes) -> bool:
 
 def open_json(blocks: Iterator[bytes], spellings: set[str], label: str, notes: list[str]) -> Sheet:
     """Records need not share their keys, so the whole file is read to learn its columns."""
-    first = next(blocks)
+    first, second = next(blocks), next(blocks, b"")
+    blocks = chain([second] if second else [], blocks)
     columns, lines = _Columns(spellings, label), LineMap(label)
     start = _START.match(first)
-    if start and start[1]:
+    if start and _is_one_value(first[start.start(1) :] + second):
         blocks = chain([first[start.start(1) :]], blocks)
-        columns.add_records(_array(blocks, first[: start.start(1)].count(b"\n"), label))
+        document = _whole_value(blocks, first[: start.start(1)].count(b"\n"), label)
+        columns.add_records(_records(document, spellings, label, notes))
         return Sheet(label, columns.headers, columns.load, columns.where, notes)
     line = 1
     for block in chain([first], blocks):
@@ -71,7 +74,7 @@ class _Columns:
     def where(self, row: int) -> str:
         return f"{self.label}, record {row + 1}"
 
-    def add_records(self, records: list[dict[str, Any]]) -> None:
+    def add_records(self, records: list[Record]) -> None:
         records = [_flat(record) for record in records]
         keys = self._kept(list(dict.fromkeys(chain.from_iterable(records))))
         values = {key: from_python([record.get(key) for record in records]) for key in keys}
@@ -100,7 +103,7 @@ class _Columns:
         return {place: join_chunks(self.chunks.pop(key)) for place, key in keys.items()}
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
+def _flat(record: Record) -> Record:
     """One level of nesting becomes dotted keys.
 
     >>> _flat({"user": {"id": 7}, "item": 3})
@@ -126,7 +129,7 @@ def _parse_flat(block: bytes, count: int) -> pa.Table | None:
     return None if len(table) != count or any(map(has_rounded_numbers, table.columns)) else table
 
 
-def _parse_lines(block: bytes, first: int, label: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _parse_lines(block: bytes, first: int, label: str) -> Iterator[tuple[int, Record]]:
     for line, text in enumerate(block.decode().split("\n"), first):
         text = text.strip().removesuffix(",")
         if text and not text.startswith(_NOT_A_RECORD):
@@ -136,20 +139,32 @@ def _parse_lines(block: bytes, first: int, label: str) -> Iterator[tuple[int, di
             yield line, record
 
 
-def _array(blocks: Iterator[bytes], lines_above: int, label: str) -> list[dict[str, Any]]:
+def _is_one_value(start: bytes) -> bool:
+    """Whether a file is an array, has only one line, or has an object that spans lines."""
+    line, _, rest = start.partition(b"\n")
+    if line.startswith(b"[") or not rest.strip():
+        return True
+    bare = re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", line)
+    return bare.count(b"{") > bare.count(b"}") and not rest.startswith(b"{")
+
+
+def _whole_value(blocks: Iterator[bytes], lines_above: int, label: str) -> Any:
     text = b""
     for block in blocks:
         text += block
-        if len(text) > limits.MAX_JSON_ARRAY_BYTES:
-            raise InputError(
-                f"{label} is one JSON array, over the limit of "
-                f"{limits.MAX_JSON_ARRAY_BYTES // limits.MIB} MiB. Write an object per line."
-            )
-    records: list[Any] = _parse(text.decode().rstrip().removesuffix("```"), lines_above, label)
-    for index, record in enumerate(records):
+        limits.check_json(len(text), label)
+    return _parse(text.decode().rstrip().removesuffix("```").removesuffix(","), lines_above, label)
+
+
+def _records(document: Any, spellings: set[str], label: str, notes: list[str]) -> list[Record]:
+    if isinstance(document, dict):
+        records, note = as_records(document, spellings)
+        notes += [f"{label}: {note}"] * bool(note)
+        return records
+    for index, record in enumerate(document):
         if not isinstance(record, dict):
             raise InputError(f"{label}, record {index + 1}: each must be an object, in braces.")
-    return records
+    return list(document)
 
 
 def _parse(text: str, lines_above: int, label: str) -> Any:

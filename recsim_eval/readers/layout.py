@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
-from recsim_eval.readers.headerless import HEADERLESS
+from recsim_eval.readers.headerless import HEADERLESS, Headerless
 from recsim_eval.readers.names import fold
 
 _SAMPLE_LINES = 120
@@ -17,6 +18,7 @@ _SAMPLE_CHARACTERS = 100_000  # of one line
 _SEPARATORS = ("\t", ",", ";", "::", "||", "|", "\x01", "\x1f", " ", ":", "^", "~")
 _NO_SEPARATOR = "\x1e"
 _FILLER = re.compile(r"[\s\-=+:*%$€£]*|```\w*")
+_ESCAPE, _PLAIN = re.compile(rb'\\["\\]'), {b'\\"': b'""', b"\\\\": b"\\"}
 NUMBER = re.compile(r"[-+$€£]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 
 
@@ -31,14 +33,26 @@ class Dialect:
         return self.separator if len(self.separator.encode()) == 1 else "\x1f"
 
     def tidy(self, block: bytes) -> bytes:
+        """With one delimiter between cells, and a quote inside quotes doubled."""
         if self.separator != self.delimiter:
-            return block.replace(self.separator.encode(), self.delimiter.encode())
-        if self.separator != " ":
+            block = block.replace(self.separator.encode(), self.delimiter.encode())
+        elif self.separator == " ":
+            block = block.replace(b"\t", b" ")
+            while b"  " in block:
+                block = block.replace(b"  ", b" ")
+            block = block.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+        return self._unescaped(block) if self.quoted and b'\\"' in block else block
+
+    def _unescaped(self, block: bytes) -> bytes:
+        """Spark puts a backslash before a quote. It is believed if that explains more quotes."""
+        inside = rb"[^%b\n]" % re.escape(self.delimiter.encode())
+        doubled, escaped = (
+            re.compile(rb'(?s)(?<!%b)"(?:%b)*+"(?!%b)' % (inside, content, inside))
+            for content in (rb'[^"]|""', rb'[^"\\]|\\.')
+        )
+        if escaped.sub(b"", block).count(b'"') >= doubled.sub(b"", block).count(b'"'):
             return block
-        block = block.replace(b"\t", b" ")
-        while b"  " in block:
-            block = block.replace(b"  ", b" ")
-        return block.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+        return escaped.sub(lambda cell: _ESCAPE.sub(lambda at: _PLAIN[at[0]], cell[0]), block)
 
     def split(self, tidy_line: str) -> list[str]:
         if not self.quoted or '"' not in tidy_line:
@@ -68,13 +82,14 @@ def is_filler(cells: Sequence[str]) -> bool:
     return all(_FILLER.fullmatch(cell) for cell in cells)
 
 
-def find_layout(block: bytes, spellings: set[str], label: str) -> Layout:
+def find_layout(block: bytes, spellings: set[str], label: str, separator: str = "") -> Layout:
     """Prefer a header that names known columns, then a known format, then any regular table."""
     lines = [line[:_SAMPLE_CHARACTERS] for line in block.split(b"\n", _SAMPLE_LINES)[:-1]]
-    separators = _separators(lines)
+    separators = [separator] if separator else _separators(lines)
     samples = {separator: _sample(lines, Dialect(separator)) for separator in separators}
     if not any(samples.values()):
         raise InputError(f"{label} is empty.")
+    by_number = any(map(str.isdigit, spellings))
     spellings = {name for name in spellings if not name.isdigit()}
     named = [
         (fit, separator, place)
@@ -82,8 +97,10 @@ def find_layout(block: bytes, spellings: set[str], label: str) -> Layout:
         for place, fit in _header_fits(sample, spellings)
     ]
     best = max(named, key=lambda entry: entry[0], default=None)
-    if not (best and best[0][0]) and (known := _known_format(samples)):
-        return known
+    if not (best and best[0][0]):
+        wanted = set() if by_number else spellings
+        if known := _known_format(lines, separators, wanted, label):
+            return known
     separator, place = best[1:] if best else _regular_table(samples, spellings)
     sample = samples.get(separator) or _sample(lines, Dialect(separator))
     limits.check_columns(len(sample[place].cells), label)
@@ -144,25 +161,51 @@ def _header_fits(
             yield place, (fits, named, -line.number)
 
 
-def _known_format(samples: dict[str, list[_Line]]) -> Layout | None:
+def _known_format(
+    lines: list[bytes], separators: list[str], wanted: set[str], label: str
+) -> Layout | None:
     for known in HEADERLESS:
-        for separator in known.separators:
-            sample = [line for line in samples.get(separator, []) if line.cells[0][:1] != "#"]
-            rows = ["\t".join(map(str.expandtabs, line.cells)).rstrip("\t") for line in sample]
-            fits = [bool(re.fullmatch(known.pattern, row)) for row in rows]
-            if not any(fits):
+        if known.only_for and known.only_for not in wanted:
+            continue
+        for separator in (mark for mark in known.separators if mark in separators):
+            # A quote is part of an id to trec_eval, and part of a title to MovieLens.
+            dialect = Dialect(separator, quoted=separator not in known.unquoted)
+            sample = [line for line in _sample(lines, dialect) if line.cells[0][:1] != "#"]
+            first = _first_row(known, sample)
+            if first is None or (known.only_for and not _is_trec(sample[first:], known, label)):
                 continue
-            first = fits.index(True)
-            while first and (_is_row([sample[first - 1]]) or "Q0" in sample[first - 1].cells):
-                first -= 1
-            # A line above that is as wide as the table is a header with unknown names.
-            widths = [sum(map(bool, line.cells)) for line in sample[:first]]
-            if len(known.headers) not in widths and 2 * sum(fits) >= len(fits) - first:
-                dialect = Dialect(separator, quoted=separator != "::")
-                layout = Layout(dialect, list(known.headers), sample[first].number - 1)
-                note, extra = f"read as {known.name}", known.name == "a TREC run"
-                return replace(layout, note=note, has_header=False, ignores_extra_cells=extra)
+            layout = Layout(dialect, list(known.headers), sample[first].number - 1)
+            note, extra = f"read as {known.name}", known.name == "a TREC run"
+            return replace(layout, note=note, has_header=False, ignores_extra_cells=extra)
     return None
+
+
+def _first_row(known: Headerless, sample: list[_Line]) -> int | None:
+    """Where the rows begin, if they are in this format."""
+    rows = ["\t".join(map(str.expandtabs, line.cells)).rstrip("\t") for line in sample]
+    fits = [bool(re.fullmatch(known.pattern, row)) for row in rows]
+    if not any(fits):
+        return None
+    first = fits.index(True)
+    while first and (_is_row([sample[first - 1]]) or "Q0" in sample[first - 1].cells):
+        first -= 1
+    # A line above that is as wide as the table is a header with unknown names.
+    widths = [sum(map(bool, line.cells)) for line in sample[:first]]
+    return None if len(known.headers) in widths or 2 * sum(fits) < len(fits) - first else first
+
+
+def _is_trec(rows: Sequence[_Line], known: Headerless, label: str) -> bool:
+    """A query lists a document once, whereas `user item rating day` repeats a user's ratings."""
+    cells = [line.cells for line in rows if len(line.cells) > 3]
+    if len({(row[0], row[2]) for row in cells}) < len(cells):
+        return False
+    if len({row[1] for row in cells}) > 1:
+        warn(
+            "trec_second_field",
+            f"{label} has no header row and was read as {known.name}, whose second field is "
+            "ignored. If that field is the item, add a header row.",
+        )
+    return True
 
 
 def _is_row(lines: Sequence[_Line]) -> bool:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Ints
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
 from recsim_eval.readers.id_cells import read_ids
 from recsim_eval.readers.names import Field, find_header, fold, usual_names
@@ -23,7 +24,6 @@ from recsim_eval.readers.sheet import (
     is_text,
     matches,
     trimmed,
-    warn,
     whole,
 )
 
@@ -136,8 +136,9 @@ def _parallel(column: Column, items: _Lists, where: Where) -> Column | None:
     lists = _split(column)
     if lists.sizes.max() <= 1 < items.sizes.max() and not holds_lists(column.cells):
         warn(
+            "one_value_per_list",
             f"{column.where(0)}: {column.header} has one value for a whole list of items, so it "
-            "was not read. Give it a list with a value for each item."
+            "was not read. Give it a list with a value for each item.",
         )
         return None
     column.refuse(lists.sizes != items.sizes, ", which does not have one entry for each item.")

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from recsim_eval.core.arrays import Array, Bools, Ints
-from recsim_eval.readers.sheet import Column, Where, warn
+from recsim_eval.core.notices import warn
+from recsim_eval.readers.sheet import Column, Where
 
 _MAX_RANK = np.iinfo(np.int16).max
 
@@ -34,9 +35,9 @@ class LogRows:
         if bad.any():
             self.column(role).refuse(bad, problem)
 
-    def warn(self, role: str, odd: Bools, outcome: str) -> None:
+    def warn(self, code: str, role: str, odd: Bools, outcome: str) -> None:
         if odd.any():
-            warn(self.column(role).describe(odd, outcome))
+            warn(code, self.column(role).describe(odd, outcome))
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.label}: {text}")
@@ -68,8 +69,9 @@ def check_values(rows: LogRows) -> None:
         _report_unclicked_responses(rows)
     elif {"rank", "propensity"} & values.keys():
         warn(
+            "no_click_column",
             f"{rows.label} looks like a log of shown items but has no click column, so every row "
-            "counts as a click. If it has one, name it with --column click=HEADER."
+            "counts as a click. If it has one, name it with --column click=HEADER.",
         )
     else:
         rows.note("there is no click column, so every row counts as a click")
@@ -91,7 +93,9 @@ def _check_flags(rows: LogRows, role: str) -> None:
         rows.refuse(role, blank, ", though other rows say 0 for no click. Fill it in.")
     bad = ~blank & ((count < 0) | (count != np.round(count)))
     rows.refuse(role, bad, ", but must be 0 or 1. Is it the right column? See --column.")
-    rows.warn(role, count > 1, f". A row has at most one {role}, so it counts as 1.")
+    rows.warn(
+        "counts_above_one", role, count > 1, f". A row has at most one {role}, so it counts as 1."
+    )
     rows.values[role] = (count > 0).astype(np.int8)
 
 
@@ -115,4 +119,4 @@ def _report_unclicked_responses(rows: LogRows) -> None:
         if role in rows.values and not (role == "conversion_time" and "conversion" in rows.values):
             given = ~rows.blank(role) & (rows.values[role] != 0)
             outcome = " on a row with no click. Only what follows a click is kept."
-            rows.warn(role, given & unclicked, outcome)
+            rows.warn("response_without_click", role, given & unclicked, outcome)

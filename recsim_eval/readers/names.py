@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recsim_eval.core.errors import InputError, suggest
-from recsim_eval.readers.sheet import warn
+from recsim_eval.core.notices import warn
 
 _USUAL = {
     "user": "user_id user uid user_idx user_index customer_id customer visitor_id visitor "
@@ -50,6 +50,7 @@ class Field:
     names: tuple[str, ...] = ()  # header spellings, best first; empty for the role's usual names
     blanks: bool = False  # whether cells may be blank
     spare: bool = False  # whether a column that cannot be read goes to `Table.unreadable`
+    minus_inf: bool = False  # whether a number may be -inf, as the score of a masked item is
 
 
 def usual_names(role: str) -> list[str]:
@@ -106,7 +107,10 @@ def match_columns(
         if place is not None:
             found[role] = place
             if role in chosen:
-                warn(f'{label} has no column "{chosen[role]}", so {role} is "{headers[place]}".')
+                warn(
+                    "other_column",
+                    f'{label} has no column "{chosen[role]}", so {role} is "{headers[place]}".',
+                )
         elif field.required:
             raise no_column_for(label, role, headers)
     return {role: found[role] for role in fields if role in found}

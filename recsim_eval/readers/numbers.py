@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.factorise import distinct
 from recsim_eval.readers.sheet import (
     NO_VALUE,
@@ -17,15 +18,18 @@ from recsim_eval.readers.sheet import (
     is_text,
     matches,
     trimmed,
-    warn,
     whole,
 )
 
 TRUE, FALSE = ("true", "yes", "t", "y"), ("false", "no", "f", "n")
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _CURRENCY = "[$€£¥₹]"
+_MINUS_INF = ("-inf", "-infinity", "-∞")
 _PROBE = 2000
-_NOT_A_NUMBER = ", which is not a finite number. Correct or remove the row."
+_NOT_A_NUMBER = (
+    ", which is not a finite number. Correct or remove the row, or name it with --missing if it "
+    "marks a missing value."
+)
 
 
 def _spelled_with(decimal: str, thousands: str) -> str:
@@ -77,8 +81,8 @@ def plain_numbers(texts: pa.Array) -> pa.Array:
     return numbers if matches(texts[:_PROBE], settled).any() else texts
 
 
-def read_numbers(column: Column, blanks: bool, marks: Marks) -> Floats:
-    """Finite floats, with NaN for a blank if those are allowed."""
+def read_numbers(column: Column, blanks: bool, marks: Marks, minus_inf: bool = False) -> Floats:
+    """Finite floats, with NaN for a blank and with -inf, if those are allowed."""
     kind = column.cells.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         values = _floats(column.cells)
@@ -88,7 +92,7 @@ def read_numbers(column: Column, blanks: bool, marks: Marks) -> Floats:
             column.refuse(flags(found.is_valid())[codes], ", which is not a plain number.")
         values = _parse(found.cast(pa.string()), codes, column, marks)[codes]
     if not np.isfinite(values).all():
-        column.refuse(np.isinf(values), _NOT_A_NUMBER)
+        column.refuse(np.isposinf(values) if minus_inf else np.isinf(values), _NOT_A_NUMBER)
         if not blanks:
             column.refuse(
                 np.isnan(values), ", but must be a number. Fill it in, or remove the row."
@@ -117,10 +121,11 @@ def _bare(texts: pa.Array) -> pa.Array:
 
 def _parse(found: pa.Array, codes: Ints, column: Column, marks: Marks) -> Floats:
     texts = _bare(found).fill_null("")
-    blank, true, false = (
-        flags(pc.is_in(texts, value_set=pa.array(words))) for words in (NO_VALUE, TRUE, FALSE)
+    blank, true, false, lowest = (
+        flags(pc.is_in(texts, value_set=pa.array(words)))
+        for words in (NO_VALUE, TRUE, FALSE, _MINUS_INF)
     )
-    texts = pc.if_else(blank | true | false, pc.if_else(true, "1", "0"), texts)
+    texts = pc.if_else(blank | true | false | lowest, pc.if_else(true, "1", "0"), texts)
     point, comma = (matches(texts, _SPELLED[mark]) for mark in ".,")
     column.refuse((~point & ~comma)[codes], _NOT_A_NUMBER)
     _check_currency(found, codes, column)
@@ -136,7 +141,7 @@ def _parse(found: pa.Array, codes: Ints, column: Column, marks: Marks) -> Floats
     if np.any((values != 0) & (values != 1)):
         problem = ", in a column of numbers other than 0 and 1. Correct or remove the row."
         column.refuse((true | false)[codes], problem)
-    return np.where(blank, np.nan, values)
+    return np.select([blank, lowest], [np.nan, -np.inf], values)
 
 
 def _check_currency(found: pa.Array, codes: Ints, column: Column) -> None:
@@ -156,7 +161,10 @@ def _settle_mark(texts: pa.Array, codes: Ints, column: Column, marks: Marks) -> 
     if not commas.any() and (marks.separator == "," or (not marks.seen and marks.separator != ";")):
         return "."
     if marks.separator == "," and not points.any() and not commas.all():
-        warn(column.describe(commas[codes], ". Its comma was read as a thousands mark."))
+        warn(
+            "thousands_mark",
+            column.describe(commas[codes], ". Its comma was read as a thousands mark."),
+        )
         return "."
     column.refuse(
         (commas if commas.any() else points)[codes],

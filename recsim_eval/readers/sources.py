@@ -18,12 +18,20 @@ from recsim_eval.readers.blocks import text_blocks
 from recsim_eval.readers.delimited import open_delimited
 from recsim_eval.readers.json_lines import is_json, open_json
 from recsim_eval.readers.sheet import Cells, Sheet, from_python
+from recsim_eval.readers.workbooks import WORKBOOK_START, open_workbook
 
 Source = str | os.PathLike[str] | pd.DataFrame
+
+_WITH_SHEET = re.compile(r"(.*\.(?:xls[xmb]?|ods))#(.+)", re.IGNORECASE)
 
 
 def local_path(source: object) -> Path:
     """The file or folder that a source names. A result folder stands for its log."""
+    return _locate(source)[0]
+
+
+def _locate(source: object) -> tuple[Path, str | None]:
+    """The path, and the sheet that follows it in `book.xlsx#Sheet`."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}."
@@ -31,10 +39,13 @@ def local_path(source: object) -> Path:
     name = os.fsdecode(source)
     if re.match(r"[A-Za-z][\w+.-]+://|(https?|s3|gs|ftp):/", name):
         raise InputError(f"{name} is a URL, and only local files are read. Download it first.")
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - leaves an unknown ~user as it is
-    if not name or not os.path.exists(path):  # noqa: PTH110 - false for impossible names too
+    full, sheet = os.path.expanduser(name), None  # noqa: PTH111 - leaves an unknown ~user as it is
+    if (parts := _WITH_SHEET.fullmatch(full)) and not os.path.exists(full):  # noqa: PTH110
+        full, sheet = parts.groups()
+    if not name or not os.path.exists(full):  # noqa: PTH110 - false for impossible names too
         raise InputError(f'There is no file "{name[:300]}". Check the path.')
-    return path / "log.parquet" if (path / "log.parquet").is_file() else path
+    path = Path(full)
+    return path / "log.parquet" if (path / "log.parquet").is_file() else path, sheet
 
 
 @contextmanager
@@ -43,7 +54,7 @@ def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Shee
     if isinstance(source, pd.DataFrame):
         yield _open_frame(source, label)
         return
-    path = local_path(source)
+    path, sheet = _locate(source)
     try:
         if path.is_dir():
             yield _open_parquet(_parquet_parts(path), path)
@@ -52,6 +63,9 @@ def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Shee
         with path.open("rb") as file:
             if file.seekable() and re.match(rb"PAR1[\x15\x00]", file.peek(5)):
                 yield _open_parquet([path], path)
+                return
+            if re.match(WORKBOOK_START, file.peek(4)):
+                yield open_workbook(file.read(), sheet, spellings, path.name)
                 return
             notes: list[str] = []
             blocks = text_blocks(file, path.name, notes)

@@ -13,6 +13,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.readers.dates import with_dates
 from recsim_eval.readers.id_cells import read_ids, report_lookalikes
 from recsim_eval.readers.lists import explode, holds_lists
+from recsim_eval.readers.missing import without_stated_marks
 from recsim_eval.readers.names import (
     Field,
     find_header,
@@ -200,19 +201,21 @@ def _convert(
     found: dict[str, Column], fields: Mapping[str, Field], sheet: Sheet, notes: list[str]
 ) -> tuple[dict[str, Any], dict[str, InputError]]:
     """Give the cells their meaning, and free each column's cells as soon as that is done."""
+    for role in found:
+        found[role] = without_stated_marks(found[role], role)
     numeric = (found[role].cells for role in found if fields[role].kind == "number")
     marks = Marks(decimal_marks(numeric), sheet.separator)
-    readers: dict[str, Callable[[Column, bool], Any]] = {
-        "id": read_ids,
-        "number": lambda column, blanks: read_numbers(column, blanks, marks),
-        "time": lambda column, blanks: read_times(column, blanks, marks, notes),
+    readers: dict[str, Callable[[Column, Field], Any]] = {
+        "id": lambda column, field: read_ids(column, field.blanks),
+        "number": lambda column, field: read_numbers(column, field.blanks, marks, field.minus_inf),
+        "time": lambda column, field: read_times(column, field.blanks, marks, notes),
     }
     values, unreadable = {}, {}
     for role in [role for role in fields if role in found]:
         field = fields[role]
         try:
             with _refusing_odd_types(f'{sheet.label}: "{found[role].header}"', f"{field.kind}s"):
-                values[role] = readers[field.kind](found.pop(role), field.blanks)
+                values[role] = readers[field.kind](found.pop(role), field)
         except InputError as error:
             if not field.spare:
                 raise

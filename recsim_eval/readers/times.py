@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Floats
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.dates import MICROSECONDS_PER_DAY, parse_dates
 from recsim_eval.readers.numbers import Marks, plain_numbers, read_numbers
-from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, is_text, matches, trimmed, warn
+from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, is_text, matches, trimmed
 
 _DAY = 86400
 _PER_DAY = {
@@ -133,9 +134,10 @@ def _in_some_unit(values: Floats, column: Column) -> tuple[Floats, str]:
     # Logs of this package count days, from 0 or from 1970, under headers that end in "time".
     if unit == "seconds" or words[-1:] != ["time"] or (high > 1000 and low < high / 2):
         warn(
+            "time_unit",
             f"{column.where(0)}: {column.header} runs from {low:.10g} to {high:.10g}, too small "
             f"for Unix time, and was read as {unit}. To give its unit, rename it time_s, time_ms "
-            "or day."
+            "or day.",
         )
     return values / _PER_DAY[unit], unit
 

@@ -1,9 +1,10 @@
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from recsim_eval.core.errors import InputError
+from recsim_eval.core.errors import DataWarning, InputError
 from recsim_eval.readers.logs import LOG_ROLES, read_log
 from recsim_eval.readers.names import usual_names
 from recsim_eval.readers.table import Field, read_table
@@ -48,6 +49,50 @@ def test_qrels_are_told_from_ratings(saved):
         "item": ["20", "10"],
         "relevance": [-1, 2],
     }
+
+
+def test_trec_files_ignore_their_second_field_and_keep_their_quotes(saved):
+    table = read_table(saved('1 1 10 1\n1 1 "Heroes" 0\n2 1 "open 2\n'), QRELS)
+    assert table.frame["item"].tolist() == ["10", '"Heroes"', '"open']
+    table = read_table(saved("1 1 10 1 0.5 7\n1 1 20 2 -3 7\n"), RUN)
+    assert table.frame.to_dict("list") == {
+        "user": ["1"] * 2,
+        "item": ["10", "20"],
+        "score": [0.5, -3],
+    }
+    with pytest.warns(DataWarning, match="second field is ignored"):
+        assert len(read_table(saved("1 1 10 1\n1 2 20 0\n"), QRELS).frame) == 2
+
+
+def test_ratings_with_a_day_are_not_taken_for_qrels(saved):
+    with pytest.raises(InputError, match="no header row"):
+        read_table(saved("1 10 5 1\n1 20 5 2\n"), QRELS)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_nested_json_is_read_as_pytrec_eval_and_ranx_write_it(saved, indent):
+    path = saved(json.dumps({"q1": {"007": 2, "b": 0.5}, "q2": {}, "3": {"b": 1}}, indent=indent))
+    pairs = {"user": ["q1", "q1", "3"], "item": ["007", "b", "b"]}
+    assert read_table(path, RUN).frame.to_dict("list") == pairs | {"score": [2, 0.5, 1]}
+    assert read_table(path, QRELS).frame.to_dict("list") == pairs | {"relevance": [2, 0.5, 1]}
+    path = saved(json.dumps({"q1": ["007", "b"], "3": ["b"]}, indent=indent))
+    assert read_table(path, RUN).frame.to_dict("list") == pairs | {"rank": [1, 2, 1]}
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "table"])
+def test_a_dataframe_saved_as_json_is_not_taken_for_nested_scores(saved, orient):
+    frame = pd.DataFrame({"user": [1, 2], "item": [7, 8], "score": [0.5, 2]})
+    found = read_table(saved(frame.to_json(orient=orient)), RUN).frame.to_dict("list")
+    assert found == {"user": ["1", "2"], "item": ["7", "8"], "score": [0.5, 2]}
+
+
+@pytest.mark.parametrize("content", ["score\n1\n-inf\n", '{"score": 1}\n{"score": -Infinity}'])
+def test_minus_infinity_is_a_number_only_where_it_is_allowed(saved, content):
+    masked = {"score": Field("number", minus_inf=True)}
+    assert read_table(saved(content), masked).frame["score"].tolist() == [1, float("-inf")]
+    for text, fields in ((content, {"score": Field("number")}), (content.replace("-", ""), masked)):
+        with pytest.raises(InputError, match="not a finite number"):
+            read_table(saved(text), fields)
 
 
 def test_a_faulty_first_row_of_a_headerless_file_is_not_taken_for_a_title(saved):

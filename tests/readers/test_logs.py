@@ -9,6 +9,7 @@ from recsim_eval.core.log_builder import COLUMNS, build_log
 from recsim_eval.core.log_files import LogWriter
 from recsim_eval.core.logged_policy import LoggedPolicy
 from recsim_eval.readers.logs import read_log, read_log_with_notes
+from recsim_eval.readers.options import reading
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -199,9 +200,8 @@ def test_a_header_that_neither_the_log_nor_its_items_have_is_refused(saved):
 
 def test_both_ways_out_of_ambiguous_dates_work(saved):
     path = saved("user,item,date\nann,a,01/02/2024\nann,b,02/02/2024\n")
-    with pytest.raises(InputError, match=r"data.csv:2: .* dayfirst=.* --column time=none"):
+    with pytest.raises(InputError, match=r"data.csv:2: .* --date-order .* --column time=none"):
         read_log(path)
     assert "time" in read_log(path, columns={"time": "none"}).missing
-    frame = pd.read_csv(path)
-    log = read_log(frame.assign(date=pd.to_datetime(frame["date"], dayfirst=True)))
-    assert np.diff(log.slates.time).tolist() == [1]
+    with reading(date_order="dmy"):
+        assert np.diff(read_log(path).slates.time).tolist() == [1]

@@ -124,6 +124,27 @@ def test_a_full_row_called_total_is_left_out_with_a_warning(saved):
         assert len(read_table(saved(CLEAN + "Total,3,1248.5\n"), FIELDS).frame) == 3
 
 
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ('"Great.\nSoft, warm, cheap"', "Great.\nSoft, warm, cheap"),
+        (r'"a \"b\", c\\d"', r'a "b", c\d'),
+        (r'"5\""', '5"'),
+        (r'"C:\dir\"', "C:\\dir\\"),
+        (r'"x\""y"', r"x\"y"),
+    ],
+)
+def test_quotes_are_read_as_rfc_4180_or_spark_writes_them(saved, cell, text):
+    table = read_table(saved(f'user,score,item\na,1,{cell}\nb,2,"y"\n'), FIELDS)
+    assert table.frame["item"].tolist() == [text, "y"]
+
+
+def test_a_cell_whose_lines_could_be_rows_is_read_with_a_warning(saved):
+    with pytest.warns(DataWarning, match="data.csv:2: a quoted cell spans lines"):
+        table = read_table(saved('user,item\na,"x\nb,y"\n'), {"item": Field("id")})
+    assert table.frame["item"].tolist() == ["x\nb,y"]
+
+
 def test_short_rows_are_padded_with_a_warning(saved):
     path = saved("user,item,score,comment\na,b,1\nc,d,2,fine\n")
     with pytest.warns(DataWarning, match="data.csv:2: this row has fewer than 4"):
@@ -157,7 +178,7 @@ def test_a_table_of_one_column_keeps_its_spaces(saved):
         ("MAX_ROWS", gzip.compress(CLEAN.encode()), "2 rows"),
         ("MAX_COLUMNS", CLEAN, "2 columns"),
         ("MAX_LINE_BYTES", CLEAN, "data.csv:1: this row is longer"),
-        ("MAX_JSON_ARRAY_BYTES", json.dumps(RECORDS), "one JSON array"),
+        ("MAX_JSON_BYTES", json.dumps(RECORDS), "one JSON array"),
         ("FREE_EXPANSION_BYTES", gzip.compress(b"a,b,1\n" * 200_000), "300 times"),
     ],
     ids=range(7),

@@ -1,0 +1,126 @@
+"""Excel and OpenDocument workbooks.
+
+A sheet is written out as CSV, a line to a row, so titles, totals and headers are found as in any
+other table.
+"""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.notices import warn
+from recsim_eval.readers import limits
+from recsim_eval.readers.delimited import open_delimited
+from recsim_eval.readers.names import listed
+from recsim_eval.readers.options import stated
+from recsim_eval.readers.sheet import Sheet
+
+WORKBOOK_START = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
+
+_ROWS_PER_BLOCK = 20_000
+_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def open_workbook(content: bytes, name: str | None, spellings: set[str], label: str) -> Sheet:
+    """`name` is the sheet that the file's own path names, if it does."""
+    try:
+        _check_size(content, label)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheet = book.get_sheet_by_name(_choose(book, name, label))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{label} is a zip archive, or an Excel workbook that is damaged or has a password "
+            f"({error}). Unpack it, or save it again."
+        ) from error
+    if len(book.sheet_names) > 1:
+        label = f"{label}#{sheet.name}"
+    if sheet.start is None:
+        raise InputError(f"{label} is empty.")
+    limits.check_columns(sheet.width, label)
+    rows = _rows(sheet, *sheet.start)
+    above = b"\n" * sheet.start[0]
+    if sheet.width == 1:  # the lines of a CSV file, pasted into one column
+        lines = "".join(f"{_text(row[0])}\n" for row in rows)
+        return open_delimited(iter([above + lines.encode()]), spellings, label, [])
+    return open_delimited(chain([above], _csv_blocks(rows)), spellings, label, [], separator=",")
+
+
+def _check_size(content: bytes, label: str) -> None:
+    """A sheet is held whole, with every empty cell up to its last."""
+    if not content.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        limits.check_bytes(size, label)
+        limits.check_expansion(len(content), size, label)
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/"):
+                with archive.open(member) as xml:
+                    last = _LAST_CELL.search(xml.read(4096))
+                if last:
+                    letters = enumerate(reversed(last[1]))
+                    width = sum((letter - 64) * 26**place for place, letter in letters)
+                    limits.check_cells(width * int(last[2]), label)
+
+
+def _choose(book: CalamineWorkbook, own: str | None, label: str) -> str:
+    name = stated().sheet if own is None else own
+    for sheet in book.sheet_names:
+        if name is not None and sheet.strip().casefold() == name.strip().casefold():
+            return sheet
+    visible = (one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible)
+    filled = [sheet for sheet in visible if book.get_sheet_by_name(sheet).start is not None]
+    if name is not None and (own is not None or len(filled) != 1):
+        raise InputError(f'{label} has no sheet "{name}". {suggest(name, book.sheet_names)}')
+    if not filled:
+        raise InputError(f"{label} is empty.")
+    if len(filled) > 1:
+        raise InputError(
+            f"{label} has several sheets: {listed(filled)}. Choose one with --sheet NAME, or "
+            f'after the file\'s name, as in "{label}#{filled[0]}".'
+        )
+    if name is not None:  # it may be meant for the command's other workbook
+        warn("other_sheet", f'{label} has no sheet "{name}", so "{filled[0]}" was read.')
+    return filled[0]
+
+
+def _rows(sheet: CalamineSheet, top: int, left: int) -> list[list[Any]]:
+    """Cells that are merged downwards, as pandas does with an index, repeat their value."""
+    rows = sheet.to_python()
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if first >= top and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
+
+
+def _csv_blocks(rows: Sequence[Sequence[Any]]) -> Iterator[bytes]:
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        text = io.StringIO()
+        block = rows[start : start + _ROWS_PER_BLOCK]
+        csv.writer(text, lineterminator="\n").writerows(map(_text, row) for row in block)
+        yield text.getvalue().encode()
+
+
+def _text(value: Any) -> str:
+    """A cell's value, spelled so that it has one reading.
+
+    >>> [_text(value) for value in (7.0, 0.05, 1.234, 1.2345678901234568e18)]
+    ['7', '0.05', '1.2340', '1.2345678901234568e+18']
+    """
+    if not isinstance(value, float):
+        return str(value).replace("\n", " ").replace("\r", "")
+    if abs(value) >= 2**53:
+        return f"{value:.16e}"
+    if value.is_integer():
+        return str(int(value))
+    text = repr(value)
+    return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text

@@ -1,0 +1,97 @@
+from datetime import date, datetime
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.readers.options import reading
+from recsim_eval.readers.table import Field, read_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+PAIR = {"user": Field("id"), "item": Field("id")}
+FIELDS = PAIR | {"score": Field("number"), "time": Field("time")}
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def write(edit=lambda book: None, **sheets):
+        book = Workbook()
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        edit(book)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+def test_cells_keep_their_values_under_a_title_and_above_a_total(workbook):
+    rows = [
+        [],
+        [None, "Scores, March"],
+        [None, "User ID", "Item", "Score", "Date", "Comment"],
+        [None, 7, "007", 0.05, date(1970, 1, 11), 'two\nlines, "quoted"'],
+        [None, 123456789012345, 8, 1.234, datetime(1970, 1, 2, 6)],
+        [None, "Total", None, 1.284],
+    ]
+
+    def as_percent(book):
+        book["Data"]["D4"].number_format = "0%"
+
+    table = read_table(workbook(as_percent, Data=rows), FIELDS)
+    assert table.frame.to_dict("list") == {
+        "user": ["7", "123456789012345"],
+        "item": ["007", "8"],
+        "score": [0.05, 1.234],
+        "time": [10, 1.25],
+    }
+    assert table.where(1) == "book.xlsx#Data:5"
+
+
+def test_a_number_cell_is_not_given_the_decimal_mark_of_a_text_cell(workbook):
+    path = workbook(Data=[["score", "rating"], [1.234, "4,5"]])
+    table = read_table(path, {"score": Field("number"), "rating": Field("number")})
+    assert table.frame.to_dict("list") == {"score": [1.234], "rating": [4.5]}
+
+
+def test_merged_cells_repeat_their_value(tmp_path):
+    frame = pd.DataFrame({"user": ["a", "a", "b"], "item": ["x", "y", "x"], "n": 1})
+    frame.set_index(["user", "item"]).to_excel(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx", PAIR).frame["user"].tolist() == ["a", "a", "b"]
+
+
+def test_several_sheets_need_a_choice(workbook):
+    path = workbook(Recs=[["user", "item"], ["a", "x"]], Truth=[["user", "item"], ["a", "y"]])
+    with pytest.raises(InputError, match=r'several sheets: "Recs", "Truth".*--sheet'):
+        read_table(path, PAIR)
+    with reading(sheet="truth"):
+        assert read_table(path, PAIR).frame["item"].tolist() == ["y"]
+        assert read_table(f"{path}#Recs", PAIR).frame["item"].tolist() == ["x"]
+    with reading(sheet="Truht"), pytest.raises(InputError, match='Did you mean "Truth"'):
+        read_table(path, PAIR)
+
+
+def test_a_sheet_meant_for_another_workbook_falls_back_with_a_warning(workbook):
+    path = workbook(Only=[["user", "item"], ["a", "x"]])
+    with reading(sheet="Data"), pytest.warns(DataWarning, match='so "Only" was read'):
+        assert len(read_table(path, PAIR).frame) == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "message"),
+    [
+        ("A2", 1234567890123456789, "Data:2: .*rounded this id"),
+        ("B2", "#N/A", "Data:2: item is blank"),
+        ("XFD1048576", 1, "100,000,000 cells"),
+    ],
+)
+def test_a_faulty_sheet_is_refused(workbook, cell, value, message):
+    def edit(book):
+        book["Data"][cell] = value
+
+    with pytest.raises(InputError, match=message):
+        read_table(workbook(edit, Data=[["user", "item"], ["a", "x"]]), PAIR)
