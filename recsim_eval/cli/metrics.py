@@ -14,7 +14,7 @@ from recsim_eval.cli.output import print_json, tell
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.files import check_new_file, write_file
 from recsim_eval.core.text import to_cell
-from recsim_eval.offline.files.conventions import CHOICES, EXPLANATIONS
+from recsim_eval.offline.conventions import CHOICES, EXPLANATIONS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,76 +1,83 @@
-"""Accuracy of ranked lists, as trec_eval defines it. Each metric gives a value per user.
+"""Accuracy of ranked lists, by default as trec_eval defines it. Each gives a value per user.
 
 k is infinite for the whole list. A user with nothing to find scores 0.
 """
 
-from collections.abc import Callable
+from math import isinf
 
 import numpy as np
 
-from recsim_eval.core.arrays import Array, Floats
-from recsim_eval.offline.hits import Hits, Judgements
-
-Metric = Callable[[Hits, Judgements, float], Floats]
-
-
-def share(part: Array, whole: Array, otherwise: float = 0.0) -> Floats:
-    """part / whole, where the whole is above zero."""
-    result: Floats = np.divide(part, whole, out=np.full(len(part), otherwise), where=whole > 0)
-    return result
+from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.offline.conventions import Conventions
+from recsim_eval.offline.hits import Hits, share
+from recsim_eval.offline.system import System
 
 
-def precision(hits: Hits, answers: Judgements, k: float) -> Floats:
-    """Relevant items in the top k, over k, however short the list is.
-
-    >>> answers = Judgements.of_clicks(np.array([0, 0]), np.array([3, 5]), shape=(1, 6))
-    >>> precision(answers.hits(answers.ranks_in(np.array([[3, 1]]))), answers, k=4)
-    array([0.25])
-    """
-    return answers.total(hits, hits.relevant, k) / k
+def precision(system: System, k: float) -> Floats:
+    """Relevant items in the top k, over k, however short the list is."""
+    whole = _denominator(system, system.conventions.precision_denominator, k)
+    return share(system.total(system.hits.relevant, k), whole)
 
 
-def recall(hits: Hits, answers: Judgements, k: float) -> Floats:
+def recall(system: System, k: float) -> Floats:
     """Relevant items in the top k, over all relevant items."""
-    return share(answers.total(hits, hits.relevant, k), answers.n_relevant)
+    whole = _denominator(system, system.conventions.recall_denominator, k)
+    return share(system.total(system.hits.relevant, k), whole)
 
 
-def gain_recall(hits: Hits, answers: Judgements, k: float) -> Floats:
-    """Gain in the top k, over all the gain there is."""
-    everything = np.bincount(answers.user, answers.gain, answers.n_users)
-    return share(answers.total(hits, hits.gain, k), everything)
-
-
-def hit_rate(hits: Hits, answers: Judgements, k: float) -> Floats:
+def hit_rate(system: System, k: float) -> Floats:
     """1 if the top k holds a relevant item."""
-    return answers.total(hits, hits.first, k)
+    return system.total(system.hits.first, k)
 
 
-def reciprocal_rank(hits: Hits, answers: Judgements, k: float) -> Floats:
+def reciprocal_rank(system: System, k: float) -> Floats:
     """1 / the rank of the first relevant item, if it is in the top k."""
-    return answers.total(hits, hits.first / hits.rank, k)
+    return system.total(system.hits.first / system.hits.rank, k)
 
 
-def average_precision(hits: Hits, answers: Judgements, k: float) -> Floats:
+def average_precision(system: System, k: float) -> Floats:
     """The precision at each relevant item in the top k, summed, over all relevant items."""
-    return share(answers.total(hits, hits.found / hits.rank, k), answers.n_relevant)
+    whole = _denominator(system, system.conventions.map_denominator, k)
+    return share(system.total(system.hits.found / system.hits.rank, k), whole)
 
 
-def dcg(hits: Hits, answers: Judgements, k: float) -> Floats:
+def dcg(system: System, k: float) -> Floats:
     """The sum of gain / log2(rank + 1) over the top k."""
-    return answers.total(hits, hits.gain / np.log2(hits.rank + 1), k)
+    return _discounted_gain(system, system.hits, k)
 
 
-def ndcg(hits: Hits, answers: Judgements, k: float) -> Floats:
+def ndcg(system: System, k: float) -> Floats:
     """DCG, over that of the best list that the user could be given."""
-    return share(dcg(hits, answers, k), dcg(answers.ideal, answers, k))
+    if system.conventions.ideal == "truth":
+        return share(dcg(system, k), _discounted_gain(system, system.answers.ideal, k))
+    slots = _slots(system, k)
+    all_hits = np.cumsum(1 / _discounts(system.conventions, slots))[slots]
+    return share(dcg(system, k), system.answers.gain.max() * all_hits)
 
 
-ACCURACY: dict[str, Metric] = {
-    "ndcg": ndcg,
-    "precision": precision,
-    "recall": recall,
-    "hit_rate": hit_rate,
-    "map": average_precision,
-    "mrr": reciprocal_rank,
-    "dcg": dcg,
-}
+def _discounted_gain(system: System, hits: Hits, k: float) -> Floats:
+    discounts = _discounts(system.conventions, hits.rank)
+    return system.answers.total(hits, hits.gain / discounts[hits.rank], k)
+
+
+def _discounts(conventions: Conventions, ranks: Ints) -> Floats:
+    """What divides the gain at each rank, from 0 to the deepest of these."""
+    every = np.arange(1, ranks.max(initial=0) + 1)
+    shifted = every + 1 if conventions.discount == "log2" else np.maximum(every, 2)
+    return np.append(np.inf, np.log2(shifted))
+
+
+def _slots(system: System, k: float) -> Ints:
+    """Over whole lists, k is a list's length."""
+    return system.lengths if isinf(k) else np.full(len(system.lengths), int(k))
+
+
+def _denominator(system: System, name: str, k: float) -> Ints:
+    slots, n_relevant = _slots(system, k), system.answers.n_relevant
+    options: dict[str, Ints] = {
+        "relevant": n_relevant,
+        "capped": np.minimum(n_relevant, slots),
+        "listed": np.minimum(system.lengths, slots),
+        "k": slots,
+    }
+    return options[name]

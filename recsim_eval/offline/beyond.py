@@ -7,8 +7,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.estimate import Estimate, t_interval
-from recsim_eval.offline.accuracy import share
-from recsim_eval.offline.hits import Judgements
+from recsim_eval.offline.hits import Judgements, share
 
 # How unlike two arrays of items are, pair by pair: from 0 to 1, or NaN where unknown.
 Distance = Callable[[Ints, Ints], Array]
@@ -70,6 +69,13 @@ def gini(lists: Ints, catalogue: Array) -> Estimate:
     pull = np.zeros(len(catalogue))
     pull[catalogue] = ((2 * np.searchsorted(ordered, shown) + 1) / size - 1 - value) / shown.sum()
     return t_interval(value, sqrt((n - 1) * float(_per_list(lists, pull).var())), n).within(0, 1)
+
+
+def category_distance(category: Ints) -> Distance:
+    """1 between categories. A catalogue that has only one says nothing about distance."""
+    if np.ptp(category) == 0:
+        return lambda items, _: np.full(items.shape, nan)
+    return lambda items, others: category[items] != category[others]
 
 
 def diversity(lists: Ints, distance: Distance) -> Floats:

@@ -7,17 +7,18 @@ leave that user out. It may have a `lower_is_better` attribute.
 
 from collections.abc import Callable
 from functools import partial
-from math import isfinite, nan
+from math import inf, isfinite, nan
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from recsim_eval.core.arrays import Array, Floats, Ints
+from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.plugins import Plugin, blame
-from recsim_eval.offline.hits import Judgements
+from recsim_eval.offline.registry import OWN, OfflineMetric
+from recsim_eval.offline.system import System
 
 UserMetric = Callable[[list[Any], dict[Any, float], int], float | None]
 
@@ -31,7 +32,14 @@ class CustomMetric:
             )
         self.name, self._function = name, function
         flagged = function.func if isinstance(function, partial) else function
-        self.lower_is_better = bool(getattr(flagged, "lower_is_better", False))
+        self.record = OfflineMetric(
+            name,
+            self._per_user,
+            OWN,
+            "a metric of your own",
+            bounds=(-inf, inf),
+            lower_is_better=bool(getattr(flagged, "lower_is_better", False)),
+        )
 
     @classmethod
     def from_plugin(cls, name: str, plugin: Plugin) -> Self:
@@ -47,19 +55,17 @@ class CustomMetric:
             with blame(f'Fitting the metric "{self.name}"'):
                 self._function.fit(log)
 
-    def values(self, lists: Ints, answers: Judgements, users: Ints, k: int, ids: Array) -> Floats:
-        """A value for each of these users. The metric knows items by `ids`."""
+    def _per_user(self, system: System, cutoff: float) -> Floats:
+        k, answers, ids = int(cutoff), system.holdout.graded, system.holdout.item_ids
         relevant = answers.relevant
         offsets = np.searchsorted(answers.user[relevant], np.arange(answers.n_users + 1))
         items, gains = ids[answers.item[relevant]].tolist(), answers.gain[relevant].tolist()
-        values = np.empty(len(users))
+        lists, values = system.top(k), np.full(answers.n_users, nan)
         with blame(f'The metric "{self.name}"'):
-            for index, user in enumerate(users):
-                top, own = lists[user, :k], slice(offsets[user], offsets[user + 1])
+            for user in np.flatnonzero(system.scored):
+                top, own = lists[user], slice(offsets[user], offsets[user + 1])
                 wanted = dict(zip(items[own], gains[own], strict=True))
-                values[index] = self._checked(
-                    self._function(ids[top[top >= 0]].tolist(), wanted, k)
-                )
+                values[user] = self._checked(self._function(ids[top[top >= 0]].tolist(), wanted, k))
         return values
 
     def _checked(self, value: object) -> float:

@@ -7,12 +7,8 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.estimate import Estimate, t_interval
-from recsim_eval.offline.accuracy import Metric, gain_recall, ndcg, recall
-from recsim_eval.offline.hits import Hits, Judgements
+from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.intervals import without_spread
-
-WEIGHTED: dict[str, Metric] = {"weighted_ndcg": ndcg, "weighted_recall": gain_recall}
-STRATIFIED: dict[str, Metric] = {"stratified_ndcg": ndcg, "stratified_recall": recall}
 
 
 class PopularityCorrection:
@@ -28,20 +24,13 @@ class PopularityCorrection:
             for index in np.unique(band[relevant])
         ]
 
-    def stratified(
-        self,
-        metric: Metric,
-        hits: Callable[[Judgements], Hits],
-        k: float,
-        users: Bools | None = None,
-    ) -> Estimate:
+    def stratified(self, metric: Callable[[Judgements], Floats], users: Bools) -> Estimate:
         """The metric in each band of popularity, averaged by the bands' shares of the answers."""
-        chosen = slice(None) if users is None else users
-        strata = [stratum for stratum in self._strata if stratum.n_relevant[chosen].any()]
+        strata = [stratum for stratum in self._strata if stratum.n_relevant[users].any()]
         if not strata:
             return Estimate(nan)
-        counts = np.array([stratum.n_relevant[chosen] for stratum in strata])
-        values = np.array([metric(hits(stratum), stratum, k)[chosen] for stratum in strata])
+        counts = np.array([stratum.n_relevant[users] for stratum in strata])
+        values = np.array([metric(stratum)[users] for stratum in strata])
         present, shares = counts > 0, counts.sum(axis=1) / counts.sum()
         means = values.sum(axis=1) / present.sum(axis=1)
         value, n = float(shares @ means), int(present.any(axis=0).sum())

@@ -12,6 +12,12 @@ import numpy as np
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 
 
+def share(part: Array, whole: Array, otherwise: float = 0.0) -> Floats:
+    """part / whole, where the whole is above zero."""
+    result: Floats = np.divide(part, whole, out=np.full(len(part), otherwise), where=whole > 0)
+    return result
+
+
 def places(groups: Ints) -> Ints:
     """Number the entries of each run of equal values from 1.
 

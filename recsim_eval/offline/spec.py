@@ -6,18 +6,13 @@ from pydantic import Field, field_validator
 
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.spec import Spec
+from recsim_eval.offline.registry import METRICS
 
 MAX_K = 1000
-BUILT_IN = (
-    "ndcg", "precision", "recall", "hit_rate", "map", "mrr", "dcg", "graded_ndcg", "graded_dcg",
-    "coverage", "gini", "diversity", "novelty", "serendipity",
-    "weighted_ndcg", "weighted_recall", "stratified_ndcg", "stratified_recall",
-    "biased_sampled_ndcg", "biased_sampled_recall", "rmse", "mae",
-)  # fmt: skip
 
 
 def check_metric_name(name: str) -> None:
-    if name.casefold() in BUILT_IN:
+    if name.casefold() in METRICS:
         raise ValueError(f'"{name}" is a built-in metric. Give yours another name')
     if not name.strip() or "@" in name:
         raise ValueError(f'"{name}" cannot name a metric: "@k" is added to the name for you')

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from recsim_eval.offline import beyond
-from recsim_eval.offline.accuracy import recall
 from recsim_eval.offline.debiased import PopularityCorrection
-from recsim_eval.offline.hits import Judgements
-from recsim_eval.offline.intervals import rating_errors
+from recsim_eval.offline.hits import Judgements, share
+from recsim_eval.offline.intervals import rating_error
 
 USERS, ITEMS = 200, 300
 APPEAL = 1 / np.arange(1, ITEMS + 1)
@@ -30,12 +29,16 @@ def stratified(rng):
     answers = Judgements.of_clicks(users, popular_items(rng, 4).ravel(), (USERS, ITEMS))
     ranks = answers.ranks_in(popular_items(rng, 5))
     correction = PopularityCorrection(answers, (1000 * APPEAL).astype(int), 0.5, 2)
-    return correction.stratified(recall, lambda band: band.hits(ranks), 5)
+
+    def recall(band):
+        return share(np.bincount(band.user, band.relevant & (ranks > 0)), band.n_relevant)
+
+    return correction.stratified(recall, np.ones(USERS, bool))
 
 
 def rmse(rng):
     users = np.repeat(np.arange(USERS), 8)
-    return rating_errors(users, rng.normal(size=USERS)[users] + rng.normal(size=len(users)))["rmse"]
+    return rating_error(users, rng.normal(size=USERS)[users] + rng.normal(size=len(users)), 2)
 
 
 @pytest.mark.parametrize("estimate", [coverage, gini, stratified, rmse])

@@ -1,5 +1,7 @@
 """The example in Krichene and Rendle (KDD 2020): 10,000 items and 99 negatives."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from scipy.stats import binom
 from recsim_eval.core.ranking import ItemSets
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.hits import Judgements
-from recsim_eval.offline.sampled import Negatives, sampled_metrics, share_above
+from recsim_eval.offline.negatives import Negatives
+from recsim_eval.offline.registry import METRICS
 
 N = 10_000
 # True ranks, then AP, NDCG and recall@10: exact, and expected under sampling.
@@ -19,12 +22,15 @@ MODELS = {
 }
 
 
+def negatives(users, items, shape, allowed=True, barred=((), ())):
+    answers = Judgements.of_clicks(np.array(users), np.array(items), shape)
+    barred = ItemSets.from_pairs(*np.array(barred, int), shape[0])
+    return Negatives(answers, np.full(shape[1], allowed), barred, 99, Stream.from_seed(1))
+
+
 def shares_above(ranks):
-    answers = Judgements.of_clicks(np.arange(5), np.array(ranks) - 1, (5, N))
-    barred = ItemSets.from_pairs(np.empty(0, int), np.empty(0, int), 5)
-    return share_above(
-        np.tile(-np.arange(N, dtype=float), (5, 1)), 0, answers, np.ones(N, bool), barred
-    )
+    scores = np.tile(-np.arange(N, dtype=float), (5, 1))
+    return negatives(range(5), np.array(ranks) - 1, (5, N)).share_above(scores, 0)
 
 
 @pytest.mark.parametrize(("ranks", "exact", "_"), MODELS.values())
@@ -40,23 +46,21 @@ def test_sampled_metrics_have_the_papers_expectation(ranks, _, expected):
     rank = np.arange(1, 101)
     chance = binom.pmf(rank - 1, 99, shares_above(ranks)[:, None]).mean(axis=0)
     answers = Judgements.of_clicks(np.arange(100), np.zeros(100, int), (100, 1))
-    ndcg = sampled_metrics(rank, answers, 100)["biased_sampled_ndcg"]
-    recall = sampled_metrics(rank, answers, 10)["biased_sampled_recall"]
+    system = SimpleNamespace(answers=answers, sampled_ranks=rank)
+    ndcg = METRICS["biased_sampled_ndcg"].formula(system, 100)
+    recall = METRICS["biased_sampled_recall"].formula(system, 10)
     assert chance @ np.c_[1 / rank, ndcg, recall] == pytest.approx(expected, abs=5e-6)
 
 
 @pytest.mark.parametrize("above", [0, 0.01, 0.08, 1])
 def test_drawn_ranks_are_binomial(above):
     n = 20_000
-    answers = Judgements.of_clicks(np.arange(n), np.zeros(n, int), (n, 1))
-    ranks = Negatives(answers, 99, 10, Stream.from_seed(1)).ranks(np.full(n, above))
+    ranks = negatives(range(n), [0] * n, (n, 1)).ranks_from_shares(np.full(n, above), 10)
     found = [(ranks <= k).mean() for k in range(1, 11)]
     assert found == pytest.approx(binom.cdf(range(10), 99, above), abs=4 * 0.5 / n**0.5)
 
 
 def test_negatives_exclude_clicked_barred_and_unreleased_items():
-    answers = Judgements.of_clicks(np.array([0, 0]), np.array([0, 4]), (1, 7))
-    barred = ItemSets.from_pairs(np.array([0]), np.array([1]), 1)
-    scores = np.array([[7.0, 6, 5, 4, 3, 2, 1]])
-    above = share_above(scores, 0, answers, np.arange(7) != 2, barred)
+    rivals = negatives([0, 0], [0, 4], (1, 7), np.arange(7) != 2, barred=([0], [1]))
+    above = rivals.share_above(np.array([[7.0, 6, 5, 4, 3, 2, 1]]), 0)
     assert above == pytest.approx([0, 1 / 3])

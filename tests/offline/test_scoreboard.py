@@ -12,8 +12,9 @@ from recsim_eval.core import ranking
 from recsim_eval.core.log_builder import build_log
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.stream import Stream
+from recsim_eval.offline.registry import METRICS
 from recsim_eval.offline.scoreboard import Scoreboard
-from recsim_eval.offline.spec import BUILT_IN, MetricSettings
+from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Temporal
 
 
@@ -106,7 +107,7 @@ def test_every_metric_has_an_interval_around_it():
     split, model = random_study(1)
     board = board_of(split, k=2)
     scores = board.score(board.rank(model))
-    assert {name.partition("@")[0] for name in scores} == set(BUILT_IN)
+    assert {name.partition("@")[0] for name in scores} == set(METRICS)
     assert all(low <= value <= high and low < high for value, low, high in scores.values())
     assert [name for name in scores if board.lower_is_better(name)] == ["gini@2", "rmse", "mae"]
 

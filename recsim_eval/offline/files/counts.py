@@ -1,6 +1,6 @@
 """Counts the users whose scores depend on a convention, and says so in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.offline.files.context import Context
-from recsim_eval.offline.files.lists import Lists
-from recsim_eval.offline.files.request import Request
-from recsim_eval.offline.files.system import System
+from recsim_eval.offline.files.lists import TopRows
+from recsim_eval.offline.registry import Need
+from recsim_eval.offline.scorecard import Scorecard
 
 _ABSENT = {"zero": "They score 0 (--{0} skip leaves them out).", "skip": "They are left out."}
 _TIES = {
@@ -38,18 +38,21 @@ def _any(users: Ints, context: Context) -> Bools:
     return found
 
 
-def count_cases(system: System, context: Context, request: Request) -> list[Count]:
+def count_cases(
+    lists: TopRows, card: Scorecard, context: Context, cutoffs: Sequence[float]
+) -> list[Count]:
     return [
-        _count("scored", system.scored, "", ""),
+        _count("scored", card.system.scored, "", ""),
         *_of_truth(context),
-        *_of_lists(system, context, request),
-        *_of_order(system, context, request),
-        *_of_training(system, context),
+        *_of_lists(lists, context, cutoffs),
+        *_of_predictions(lists.run.pairs.label, card, context),
+        *_of_order(lists, context, cutoffs),
+        *_of_training(lists, context),
     ]
 
 
 def _of_truth(context: Context) -> Iterator[Count]:
-    truth, answers, judged = context.inputs.truth, context.answers, context.judged
+    truth, answers, judged = context.inputs.truth, context.holdout.answers, context.judged
     rule = _ABSENT[context.conventions.no_relevant].format("no-relevant")
     if np.any((answers.gain > 0) & ~answers.relevant):
         rule = rule.replace("score 0", "score 0 on binary metrics")
@@ -60,31 +63,36 @@ def _of_truth(context: Context) -> Iterator[Count]:
     yield _count("repeated_truth", rows > pairs, truth.label, what, warn=False)
 
 
-def _of_lists(system: System, context: Context, request: Request) -> Iterator[Count]:
-    lists, judged, run = system.lists, context.judged, system.lists.run
+def _of_lists(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Iterator[Count]:
+    judged, run = context.judged, lists.run
     file, rule = run.pairs.label, _ABSENT[context.conventions.no_list].format("no-list")
-    yield _count("no_list", judged & ~system.has_list, file, f"no list. {rule}")
+    yield _count("no_list", judged & ~lists.has_list, file, f"no list. {rule}")
     what = f"a list but no row in {context.inputs.truth.label}. They are left out."
-    yield _count("no_truth", system.has_list & ~judged, file, what, warn=False)
+    yield _count("no_truth", lists.has_list & ~judged, file, what, warn=False)
     what = "a repeated (duplicate) item. It counts once, at its best place."
     yield _count("repeated", lists.repeated & judged, file, what)
-    for k in filter(isfinite, request.cutoffs):
-        short = judged & system.has_list & (lists.lengths < k)
+    for k in filter(isfinite, cutoffs):
+        short = judged & lists.has_list & (lists.lengths < k)
         yield _count(f"short@{k}", short, file, f"a list of fewer than {k} items.", warn=False)
     if items := context.inputs.items:
-        unknown = _any(lists.user[~context.catalogue[run.pairs.item[lists.row]]], context)
+        unknown = _any(lists.user[~context.holdout.catalogue[run.pairs.item[lists.row]]], context)
         what = f"an item that is not in {items.label}. Coverage, Gini and diversity ignore it."
         yield _count("unknown_item", unknown, file, what)
-    if run.prediction is not None and {"rmse", "mae"} & set(request.names):
-        missed = _any(context.answers.user[np.isnan(system.predictions)], context)
+
+
+def _of_predictions(file: str, card: Scorecard, context: Context) -> Iterator[Count]:
+    predictions = card.system.predictions
+    asked = any(metric.needs is Need.PREDICTIONS for metric, _ in card.wanted.values())
+    if asked and predictions is not None:
+        missed = _any(context.holdout.ratings.user[np.isnan(predictions)], context)
         what = "a rating with no prediction. RMSE and MAE leave those ratings out."
         yield _count("unpredicted", missed, file, what)
 
 
-def _of_order(system: System, context: Context, request: Request) -> Iterator[Count]:
-    lists, run = system.lists, system.lists.run
+def _of_order(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Iterator[Count]:
+    run = lists.run
     file, user, rank = run.pairs.label, lists.user[lists.tied], lists.rank[lists.tied]
-    at_k = {k: _any(user[rank == k + 1], context) for k in request.cutoffs if isfinite(k)}
+    at_k = {k: _any(user[rank == k + 1], context) for k in cutoffs if isfinite(k)}
     across = ", ".join(
         f"{users.sum():,} across rank {k}" for k, users in at_k.items() if users.any()
     )
@@ -100,7 +108,7 @@ def _of_order(system: System, context: Context, request: Request) -> Iterator[Co
         yield _count("rank_gaps", _any(_with_gaps(lists, run.rank), context), file, what)
 
 
-def _misranked(lists: Lists, given: Floats) -> Ints:
+def _misranked(lists: TopRows, given: Floats) -> Ints:
     """Users whose ranks would order the top of the list otherwise, or bring another item in."""
     run, rank = lists.run, given[lists.row]
     swapped = (np.diff(rank, prepend=0) < 0) & (lists.rank > 1) & ~lists.tied
@@ -111,22 +119,22 @@ def _misranked(lists: Lists, given: Floats) -> Ints:
     return np.concatenate([lists.user[swapped], run.pairs.user[left_out]])
 
 
-def _with_gaps(lists: Lists, given: Floats) -> Ints:
+def _with_gaps(lists: TopRows, given: Floats) -> Ints:
     """Users whose ranks skip a place, other than through a tie or a row that was taken out."""
     skipped = (given[lists.row] > lists.rank) & ~(lists.seen | lists.repeated)[lists.user]
     return lists.user[skipped]
 
 
-def _of_training(system: System, context: Context) -> Iterator[Count]:
-    train, answers, history = context.inputs.train, context.answers, context.history
+def _of_training(lists: TopRows, context: Context) -> Iterator[Count]:
+    train, answers, history = context.inputs.train, context.holdout.answers, context.holdout.history
     if train is None:
         return
     removed, truth = context.conventions.seen == "remove", context.inputs.truth.label
     yield _count("cold", context.judged & ~context.warm, "", "")
     fate = "removed, and the rest move up (--seen keep leaves them in)" if removed else "kept"
     what = f"listed items that they have in {train.label}. Those are {fate}."
-    file = system.lists.run.pairs.label
-    yield _count("seen", system.lists.seen & context.judged, file, what, warn=False)
+    file = lists.run.pairs.label
+    yield _count("seen", lists.seen & context.judged, file, what, warn=False)
     wanted, had = (pairs.user * pairs.n_items + pairs.item for pairs in (answers, history))
     again = answers.relevant & np.isin(wanted, had, assume_unique=True)
     fate = "No list can find those unless you pass --seen keep" if removed else "Check for a leak"

@@ -31,19 +31,19 @@ class Run(NamedTuple):
     prediction: Floats | None
 
 
-class Items(NamedTuple):
+class ItemFile(NamedTuple):
     label: str
     item: Ints
     category: pd.Categorical | None
 
 
 @dataclass(frozen=True)
-class Inputs:
+class MetricFiles:
     runs: dict[str, Run]
     truth: Pairs
     grade: Floats | None
     train: Pairs | None
-    items: Items | None
+    items: ItemFile | None
     user_ids: Array
     item_ids: Array
     notes: list[str]
@@ -60,7 +60,7 @@ def read_inputs(
     items: Source | None,
     columns: Mapping[str, str],
     order_by: str,
-) -> Inputs:
+) -> MetricFiles:
     columns = files.check_columns(columns)
     if order_by == "auto" and files.is_named("rank", columns):
         order_by = "auto" if files.is_named("score", columns) else "rank"
@@ -76,7 +76,7 @@ def read_inputs(
         Pairs(table.label, user, item)
         for table, user, item in zip([judged, *runs, *history], users, codes, strict=False)
     ]
-    return Inputs(
+    return MetricFiles(
         {name: _run(runs[i], pairs[i + 1], order_by) for i, name in enumerate(recs)},
         pairs[0],
         grade,
@@ -115,9 +115,9 @@ def _clicked(table: Table, pairs: Pairs) -> Pairs:
     return Pairs(pairs.label, pairs.user[click > 0], pairs.item[click > 0])
 
 
-def _items(table: Table, codes: Ints) -> Items:
+def _items(table: Table, codes: Ints) -> ItemFile:
     category = pd.Categorical(table.frame["category"]) if "category" in table.frame else None
-    return Items(table.label, codes, category)
+    return ItemFile(table.label, codes, category)
 
 
 def _align(role: str, main: Sequence[Table], extra: Sequence[Table]) -> tuple[list[Ints], Array]:

@@ -6,22 +6,32 @@ from functools import cached_property
 import numpy as np
 
 from recsim_eval.core.arrays import Array, Bools, Ints
+from recsim_eval.core.errors import InputError
 from recsim_eval.offline.files.inputs import Run
 from recsim_eval.offline.files.selection import group_rows, select_rows
 from recsim_eval.offline.hits import Judgements
+from recsim_eval.offline.holdout import Holdout
+
+MAX_PLACES = 200_000_000
 
 
 @dataclass(frozen=True)
-class Lists:
+class TopRows:
     """The top of each list, and whatever ties with its last item: an entry per place."""
 
     run: Run
+    depth: int
     offsets: Ints  # per user
     row: Ints  # in the run
     pair: Ints  # in the answers, or -1
     lengths: Ints  # per user, of the whole list
     repeated: Bools  # per user: whether an item was listed twice
     seen: Bools  # per user: whether a listed item is in their history
+
+    @property
+    def has_list(self) -> Bools:
+        found: Bools = (self.lengths > 0) | self.seen
+        return found
 
     @cached_property
     def user(self) -> Ints:
@@ -52,21 +62,23 @@ class Lists:
 
     def table(self, k: int) -> Ints:
         """The top k as (users, ranks), padded with -1."""
-        items = np.full((len(self.lengths), min(k, int(self.lengths.max()))), -1, np.int32)
+        n_users, width = len(self.lengths), min(k, int(self.lengths.max()))
+        if n_users * width > MAX_PLACES:
+            raise InputError(
+                f"{n_users:,} users at k = {k} is more than the {MAX_PLACES:,} places that "
+                "metrics of whole lists can hold. Use a smaller k, or pick metrics with --only."
+            )
+        items = np.full((n_users, width), -1, np.int32)
         top = self.rank <= k
         items[self.user[top], self.rank[top] - 1] = self.run.pairs.item[self.row[top]]
         return items
 
 
-def rank_rows(
-    run: Run,
-    depth: int,
-    priority: Ints,
-    answers: Judgements,
-    history: Judgements,
-    remove_seen: bool,
-) -> Lists:
+def rank_rows(run: Run, deepest: float, holdout: Holdout) -> TopRows:
     """A tie goes to the item of higher priority, then to the earlier row."""
+    answers, conventions = holdout.answers, holdout.conventions
+    depth = int(min(deepest, len(run.merit)))
+    priority = holdout.priority * (conventions.ties != "row")
     n_users, n_rows = answers.n_users, len(run.merit)
     user, item = _unsigned(run.pairs.user), _unsigned(run.pairs.item)
     bounds, order = np.zeros((n_users, 2), np.int64), np.empty(n_rows, np.uint32)
@@ -76,13 +88,13 @@ def rank_rows(
     select_rows(
         (bounds, order, item, _frozen(run.merit, np.float64), priority.astype(np.int64)),
         _item_sets(answers),
-        _item_sets(history),
-        remove_seen,
+        _item_sets(holdout.history),
+        conventions.seen == "remove",
         depth,
         (offsets, row, pair, tally),
     )
     kept = slice(offsets[-1])
-    return Lists(run, offsets, row[kept], pair[kept], tally[0], tally[1] > 0, tally[2] > 0)
+    return TopRows(run, depth, offsets, row[kept], pair[kept], tally[0], tally[1] > 0, tally[2] > 0)
 
 
 def _unsigned(codes: Ints) -> Ints:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from recsim_eval.core.arrays import Bools
+from recsim_eval.core.notices import Notice
 from recsim_eval.offline.files.context import Context
 from recsim_eval.offline.files.counts import Count
 from recsim_eval.offline.files.paired import compare
-from recsim_eval.offline.files.system import System
+from recsim_eval.offline.scorecard import Scorecard
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +26,7 @@ class MetricsResult:
         per_user: `system, user`, `group` if there is training data, and a column per metric.
         counts: `system, case, users`: how many users each convention affects.
         notes: what was recognised and assumed.
-        warnings: what in the data changes the answer.
+        warnings: what in the data changes the answer. Each has a `code`.
     """
 
     summary: pd.DataFrame
@@ -34,53 +35,53 @@ class MetricsResult:
     per_user: pd.DataFrame
     counts: pd.DataFrame
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Notice]
 
     def __repr__(self) -> str:
         return self.summary.to_string(index=False, float_format="{:.4f}".format)
 
 
 def collect(
-    systems: Mapping[str, System], counts: Mapping[str, Sequence[Count]], context: Context
+    cards: Mapping[str, Scorecard], counts: Mapping[str, Sequence[Count]], context: Context
 ) -> MetricsResult:
     inputs, judged = context.inputs, context.judged
     groups = {"warm": judged & context.warm, "cold": judged & ~context.warm} if inputs.train else {}
     told = [count for cases in counts.values() for count in cases if count.text]
     notes = [*inputs.notes, *(count.text for count in told if not count.warn)]
     return MetricsResult(
-        summary=_estimates(systems, {"all": judged}).drop(columns="group"),
-        groups=_estimates(systems, groups),
-        comparisons=compare({name: system.per_user for name, system in systems.items()}),
-        per_user=_per_user(systems, context),
+        summary=_estimates(cards, {"all": judged}).drop(columns="group"),
+        groups=_estimates(cards, groups),
+        comparisons=compare({name: card.per_user for name, card in cards.items()}),
+        per_user=_per_user(cards, context),
         counts=pd.DataFrame(
             [(name, count.case, count.users) for name in counts for count in counts[name]],
             columns=["system", "case", "users"],
         ),
         notes=list(dict.fromkeys(notes)),
-        warnings=list(dict.fromkeys(count.text for count in told if count.warn)),
+        warnings=list(dict.fromkeys(Notice(c.case, c.text) for c in told if c.warn)),
     )
 
 
-def _estimates(systems: Mapping[str, System], groups: Mapping[str, Bools]) -> pd.DataFrame:
+def _estimates(cards: Mapping[str, Scorecard], groups: Mapping[str, Bools]) -> pd.DataFrame:
     rows = [
         (name, group, metric, *estimate, n)
-        for name, system in systems.items()
+        for name, card in cards.items()
         for group, users in groups.items()
         if users.any()
-        for metric, (estimate, n) in system.estimates(users).items()
+        for metric, (estimate, n) in card.estimates(users).items()
     ]
     return pd.DataFrame(
         rows, columns=["system", "group", "metric", "value", "low", "high", "users"]
     )
 
 
-def _per_user(systems: Mapping[str, System], context: Context) -> pd.DataFrame:
+def _per_user(cards: Mapping[str, Scorecard], context: Context) -> pd.DataFrame:
     frames = []
-    for name, system in systems.items():
-        scored = system.scored
+    for name, card in cards.items():
+        scored = card.system.scored
         columns = {"system": name, "user": context.inputs.user_ids[scored]}
         if context.inputs.train:
             columns["group"] = np.where(context.warm[scored], "warm", "cold")
-        values = {metric: values[scored] for metric, values in system.per_user.items()}
+        values = {metric: values[scored] for metric, values in card.per_user.items()}
         frames.append(pd.DataFrame(columns | values))
     return pd.concat(frames, ignore_index=True)

@@ -1,26 +1,28 @@
 """The public `metrics` function."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from math import isfinite
 from numbers import Real
 from typing import Literal
 
-from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import warn
+from recsim_eval.offline import conventions as options
 from recsim_eval.offline.custom import UserMetric
-from recsim_eval.offline.files import conventions as options
 from recsim_eval.offline.files.context import Context
 from recsim_eval.offline.files.counts import count_cases
 from recsim_eval.offline.files.inputs import read_inputs
+from recsim_eval.offline.files.lists import rank_rows
 from recsim_eval.offline.files.request import (
-    build_request,
+    choose_metrics,
     load_custom,
     parse_cutoffs,
     parse_names,
 )
 from recsim_eval.offline.files.result import MetricsResult, collect
-from recsim_eval.offline.files.system import System
+from recsim_eval.offline.files.system import as_system
+from recsim_eval.offline.scorecard import Scorecard
 from recsim_eval.readers.table import Source
 
 
@@ -87,13 +89,16 @@ def metrics(
     cutoffs, own = parse_cutoffs(k), load_custom(custom or {})
     names = parse_names(only, own)
     inputs = read_inputs(_by_name(recs), truth, train, items, columns or {}, order_by)
-    request = build_request(cutoffs, names, own, inputs)
+    wanted = choose_metrics(cutoffs, names, own, inputs)
     context = Context(inputs, conventions, float(min_relevance))
-    systems = {name: System(run, context, request) for name, run in inputs.runs.items()}
-    counts = {name: count_cases(system, context, request) for name, system in systems.items()}
-    result = collect(systems, counts, context)
-    for text in result.warnings:
-        warnings.warn(text, DataWarning, stacklevel=2)
+    cards, counts = {}, {}
+    for name, run in inputs.runs.items():
+        lists = rank_rows(run, cutoffs[-1], context.holdout)
+        cards[name] = Scorecard(as_system(lists, context), wanted)
+        counts[name] = count_cases(lists, cards[name], context, cutoffs)
+    result = collect(cards, counts, context)
+    for notice in result.warnings:
+        warn(notice.code, notice)
     return result
 
 

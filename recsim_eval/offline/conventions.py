@@ -33,17 +33,17 @@ EXPLANATIONS = {
 
 @dataclass(frozen=True)
 class Conventions:
-    order_by: OrderBy
-    ties: Ties
-    gain: Gain
-    discount: Discount
-    ideal: Ideal
-    precision_denominator: PrecisionDenominator
-    recall_denominator: RecallDenominator
-    map_denominator: MapDenominator
-    no_list: Absent
-    no_relevant: Absent
-    seen: Seen
+    order_by: OrderBy = "auto"
+    ties: Ties = "id"
+    gain: Gain = "linear"
+    discount: Discount = "log2"
+    ideal: Ideal = "truth"
+    precision_denominator: PrecisionDenominator = "k"
+    recall_denominator: RecallDenominator = "relevant"
+    map_denominator: MapDenominator = "relevant"
+    no_list: Absent = "zero"
+    no_relevant: Absent = "zero"
+    seen: Seen = "remove"
 
     def __post_init__(self) -> None:
         for name, options in CHOICES.items():

@@ -1,0 +1,64 @@
+"""The one driver: it turns a system and some metrics into values with intervals."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from recsim_eval.core.arrays import Bools, Floats
+from recsim_eval.core.estimate import Estimate
+from recsim_eval.offline.formulas import Pooled
+from recsim_eval.offline.intervals import user_mean
+from recsim_eval.offline.registry import Need, OfflineMetric
+from recsim_eval.offline.system import System
+
+
+class MetricAtK(NamedTuple):
+    metric: OfflineMetric
+    k: float  # infinite for the whole list
+
+    @property
+    def label(self) -> str:
+        return self.metric.name if self.k == inf else f"{self.metric.name}@{self.k}"
+
+
+def at_cutoffs(metrics: Iterable[OfflineMetric], cutoffs: Sequence[float]) -> list[MetricAtK]:
+    return [MetricAtK(one, k) for one in metrics for k in (cutoffs if one.takes_k else [inf])]
+
+
+class Scorecard:
+    """It leaves out the metrics that need predictions or scores, if the system has none."""
+
+    def __init__(self, system: System, wanted: Iterable[MetricAtK]) -> None:
+        given = {Need.PREDICTIONS: system.predictions, Need.SCORES: system.sampled_ranks}
+        lacking = [need for need, values in given.items() if values is None]
+        self.system = system
+        self.wanted = {one.label: one for one in wanted if one.metric.needs not in lacking}
+
+    @cached_property
+    def per_user(self) -> dict[str, Floats]:
+        """The metrics that are means over users. NaN marks a user who is left out."""
+        system = self.system
+        return {
+            label: np.where(
+                system.scored if metric.of_hits else system.served,
+                metric.formula(system, k),
+                np.nan,
+            )
+            for label, (metric, k) in self.wanted.items()
+            if not isinstance(metric.formula, Pooled)
+        }
+
+    def estimates(self, group: Bools) -> dict[str, tuple[Estimate, int]]:
+        """Each metric over a group of users, with the number of them that it rests on."""
+        found = {}
+        for label, (metric, k) in self.wanted.items():
+            if isinstance(metric.formula, Pooled):
+                found[label] = metric.formula.estimate(self.system, k, group)
+            else:
+                values = self.per_user[label]
+                values = values[group & ~np.isnan(values)]
+                found[label] = user_mean(values, *metric.bounds), len(values)
+        return found
