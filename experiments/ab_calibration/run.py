@@ -12,12 +12,13 @@ from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.assignment import assign
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit
 from recsim_eval.abtest.lifts import compare
-from recsim_eval.abtest.means import linearise
 from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day
+from recsim_eval.abtest.plan import TrueLifts, plan
 from recsim_eval.abtest.sequential import always_valid_p_values
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.config.load import load_config
 from recsim_eval.core.activity import Activity
+from recsim_eval.core.estimate import linearise
 from recsim_eval.core.stream import Stream
 from recsim_eval.studies.logging_period import refit, start_production
 from recsim_eval.studies.trials import Trials
@@ -79,7 +80,7 @@ class Population:
         return np.array([day.so_far.values for day in day_by_day(self.outcome, self.forks[fork])])
 
     def lift(self, arm: np.ndarray) -> float:
-        return linearise(PerUnit(*arm[-1]))[0] / linearise(PerUnit(*self.control[-1]))[0] - 1
+        return linearise(*arm[-1])[0] / linearise(*self.control[-1])[0] - 1
 
     def raised(self, lift: float) -> np.ndarray:
         arm, counts = self.control.copy(), self.control[:, 0]
@@ -99,8 +100,8 @@ class Population:
         twice = (PerUnit(*np.tile(values, 2)) for values in (self.control[-1], self.covariate))
         metric = OnlineMetric(self.name, next(twice), covariate=next(twice))
         experiment = Experiment(np.repeat([0, 1], n), ["a", "b"], 0, [1, 1])
-        plan = MetricAnalysis(experiment, metric, STANDARDS).plan()
-        return plan["detectable_lift"][0] * np.sqrt(n / self.arm_size)
+        table = plan(MetricAnalysis(experiment, metric, STANDARDS))
+        return table["detectable_lift"][0] * np.sqrt(n / self.arm_size)
 
     def tests(self, check: str, treatment: np.ndarray, runs: int, shares=(1, 1), daily=False):
         """Yield each test's experiment, and its metric on the last day or on every day."""
@@ -146,7 +147,8 @@ def powers(population: Population, treatment: np.ndarray) -> np.ndarray:
         analysis = MetricAnalysis(test, last, STANDARDS)
         significant = analysis.overall.p_value[1] <= STANDARDS.alpha
         low, high = (bound[1] for bound in analysis.overall.lift_interval)
-        found.append([analysis.plan(truth)["power"][0], significant, low <= truth[1] <= high])
+        predicted = plan(analysis, TrueLifts(truth))["power"][0]
+        found.append([predicted, significant, low <= truth[1] <= high])
     return np.mean(found, axis=0)
 
 

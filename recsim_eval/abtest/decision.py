@@ -39,7 +39,7 @@ def _verdict(
             harm = f"{guardrail.metric.name} is worse: {_change(guardrail, arm)}, {_p(p_value)}"
             return DO_NOT_SHIP, f"The guardrail {harm}."
     if not _testable(primary, arm):
-        return INCONCLUSIVE, f"{name} cannot be judged. {primary.overall.notes()[arm]}"
+        return INCONCLUSIVE, f"{name} cannot be judged. {' '.join(primary.notes()[arm])}"
     adjusted = "adjusted " if len(primary.experiment.names) > 2 else ""
     evidence = f"{_change(primary, arm)}, {adjusted}{_p(primary.p_adjusted[arm])}"
     if primary.p_adjusted[arm] > alpha:
@@ -92,9 +92,7 @@ def _change(analysis: MetricAnalysis, arm: int) -> str:
 
 
 def _reach(analysis: MetricAnalysis, arm: int) -> str:
-    standards, n_treated = analysis.standards, len(analysis.experiment.names) - 1
-    needed = planning.errors_needed(standards.alpha / n_treated, standards.power)
-    lift = needed * planning.null_error(analysis.overall)[arm]
+    lift = analysis.errors_needed * planning.null_error(analysis.overall)[arm]
     return "" if np.isnan(lift) else f" The test could reliably detect a lift of {lift:.1%}."
 
 

@@ -40,10 +40,18 @@ class PerUnit(NamedTuple):
         return PerUnit(np.minimum(self.numerator, cap), self.denominator)
 
 
+class PerArm(NamedTuple):
+    """All that a summary keeps of a mean: each arm's units, their mean and their variance."""
+
+    n: Ints
+    mean: Floats
+    variance: Floats
+
+
 class View(NamedTuple):
     """Every unit's values over some stretch of the test, and which units count (None: all)."""
 
-    values: PerUnit
+    values: PerUnit | PerArm
     units: Bools | None = None
 
 
@@ -60,7 +68,7 @@ class OnlineMetric:
     """One outcome of a test. `days` yields one day at a time, which keeps memory flat."""
 
     name: str
-    values: PerUnit
+    values: PerUnit | PerArm
     days: Callable[[], Iterator[Day]] | None = None
     covariate: PerUnit | None = None
     cap_quantile: float | None = None
@@ -71,15 +79,21 @@ class OnlineMetric:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Who was in which arm. `arm` and `control` index `names`."""
+    """Who was in which arm. `arm` and `control` index `names`.
+
+    A summary does not list its units, so it leaves `arm` empty and gives their `counts`.
+    """
 
     arm: Ints
     names: Sequence[str]
     control: int
     shares: Sequence[float]
+    counts: Ints | None = None
 
     @cached_property
     def sizes(self) -> Ints:
+        if self.counts is not None:
+            return self.counts
         return np.bincount(self.arm, minlength=len(self.names))
 
     @cached_property

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from recsim_eval.abtest.experiment import Experiment, OnlineMetric, View
-from recsim_eval.abtest.means import Means, estimate_means
+from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerArm, View
+from recsim_eval.abtest.means import Means, estimate_means, summarised_means
 from recsim_eval.core.arrays import Array, Bools, Floats
+from recsim_eval.core.notices import Notice
 
 # With fewer units with events than this expected in an arm, a t-test's p-value is not reliable.
 FEW_EVENTS = 10
@@ -149,36 +150,46 @@ class Comparison:
         variance = (squares + squares[c]) / dof * (1 / n + 1 / n[c])
         return np.sqrt(np.where(variance > 0, variance, np.nan)), dof
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[list[Notice]]:
         """For each arm, why cells are empty or should be read with care."""
-        return [self._note(arm) for arm in range(len(self.lift))]
+        notes = (self._note(arm) for arm in range(len(self.lift)))
+        return [[Notice(*note)] if note else [] for note in notes]
 
-    def _note(self, arm: int) -> str:
+    def _note(self, arm: int) -> tuple[str, str] | None:
         means = self.means
         for index, who in ((arm, "This arm"), (self.control, "The control")):
             if means.n[index] < 2:
-                return f"{who} has fewer than two users."
+                return "few_users", f"{who} has fewer than two users."
             if np.isnan(means.value[index]):
-                return f"{who} has a denominator of zero."
+                return "zero_denominator", f"{who} has a denominator of zero."
         if arm == self.control:
-            return "" if means.variance[arm] > 0 else "No variance: every user has the same value."
+            alike = "no_variance", "No variance: every user has the same value."
+            return None if means.variance[arm] > 0 else alike
         if np.isnan(self.p_value[arm]):
-            return "No variance in this arm or the control, so there is nothing to test."
+            return (
+                "no_variance",
+                "No variance in this arm or the control, so there is nothing to test.",
+            )
         if self.base == 0:
-            return "The control's value is zero, so there is no relative lift."
+            return "zero_control", "The control's value is zero, so there is no relative lift."
         if not self.both_vary[arm]:
             who = "the control" if means.variance[arm] > 0 else "this arm"
-            return f"No variance in {who}, so the relative lift has no interval."
+            return "no_variance", f"No variance in {who}, so the relative lift has no interval."
         if np.isnan(self.lift_interval[0][arm]):
-            return "The control's value may be zero, so the relative lift has no interval."
+            return (
+                "unbounded_lift",
+                "The control's value may be zero, so the relative lift has no interval.",
+            )
         if self.few_events[arm]:
-            return "Too few users with events: the interval and p-value are rough."
-        return ""
+            return "few_events", "Too few users with events: the interval and p-value are rough."
+        return None
 
 
 def compare(experiment: Experiment, metric: OnlineMetric, view: View | None = None) -> Comparison:
     """Compare the arms on the whole test, or on one view of it."""
     values, units = view or View(metric.values)
+    if isinstance(values, PerArm):
+        return Comparison(summarised_means(values), experiment.control)
     means = estimate_means(
         values.capped(metric.cap_quantile).of(units),
         experiment.arm if units is None else experiment.arm[units],

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from recsim_eval.abtest.experiment import PerUnit, sum_by
+from recsim_eval.abtest.experiment import PerArm, PerUnit, sum_by
 from recsim_eval.core import estimate
 from recsim_eval.core.arrays import Array, Floats, Ints
+from recsim_eval.core.notices import Notice
 
 # A standard error this small beside its value is rounding, not variation.
 ROUNDING = 1e-12
@@ -31,9 +32,9 @@ class Means:
     raw_variance: Floats
     above_least: Floats  # units above the lowest value of any unit: those with events
     below_most: Floats
-    signed: bool  # some unit's value is negative
+    signed: bool  # some unit's value is negative, or may be
     binary: bool  # a mean of zeros and ones
-    cuped_note: str = ""
+    cuped_note: Notice | None = None
 
     def interval(self) -> tuple[Floats, Floats]:
         """Student's 95% interval of each value, left empty where nothing varies."""
@@ -79,8 +80,35 @@ def estimate_means(
         return means
     adjusted = _adjust(means, values, residuals, covariate, arm)
     if np.any((adjusted.value < least) | (adjusted.value > most)):
-        return replace(means, cuped_note="CUPED is not applied: an arm has too few events.")
+        return _unadjusted(means, "an arm has too few events.")
     return adjusted
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def summarised_means(summary: PerArm) -> Means:
+    """The same from a summary. It shows how many units have events only if they are 0 or 1."""
+    n, mean, spread = summary.n.astype(float), summary.mean, summary.variance
+    variance = np.where(n > 1, spread / n, np.nan)
+    # A dashboard may divide by n - 1 or by n.
+    yes_or_no = mean * (1 - mean) * np.array([n / (n - 1), np.ones(len(n))])
+    binary = bool(np.all(np.isclose(spread, yes_or_no, rtol=1e-4, atol=0).any(axis=0) | (n < 2)))
+    events = np.rint(np.nan_to_num(n * mean))
+    return Means(
+        n=summary.n,
+        value=mean,
+        variance=variance,
+        shared=np.zeros(len(n)),
+        raw_value=mean,
+        raw_variance=variance,
+        above_least=events if binary else n,
+        below_most=n - events if binary else n,
+        signed=not binary,
+        binary=binary,
+    )
+
+
+def _unadjusted(means: Means, reason: str) -> Means:
+    return replace(means, cuped_note=Notice("no_cuped", f"CUPED is not applied: {reason}"))
 
 
 def _adjust(
@@ -89,17 +117,17 @@ def _adjust(
     """CUPED, with one slope fitted to all units, so that one control value serves every arm."""
     n = means.n
     if not np.all(means.variance[n > 1] > 0):
-        return replace(means, cuped_note="CUPED is not applied: an arm has no variance.")
+        return _unadjusted(means, "an arm has no variance.")
     centre, pooled_x = linearise(covariate)
     before, x = estimate.linearise_groups(*covariate, arm, len(n))
     spread = pooled_x @ pooled_x
     if not spread > len(arm) * (ROUNDING * centre) ** 2 or np.isnan(before[n > 1]).any():
-        return replace(means, cuped_note="CUPED is not applied: the covariate does not vary.")
+        return _unadjusted(means, "the covariate does not vary.")
     slope = linearise(values)[1] @ pooled_x / spread
     left = residuals - slope * x
     variance = _covariance(left, left, arm, n)
     if np.any(variance <= ROUNDING * means.variance):
-        return replace(means, cuped_note="CUPED is not applied: the covariate is the metric.")
+        return _unadjusted(means, "the covariate is the metric.")
     centre_variance = spread / (len(arm) * (len(arm) - 1))
     shared = slope**2 * centre_variance / 2 + slope * n / len(arm) * _covariance(left, x, arm, n)
     value = np.where(n > 1, means.value - slope * (before - centre), means.value)

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from recsim_eval.abtest.analysis import Columns, lift_columns, stack
+from recsim_eval.abtest.columns import Columns, lift_columns, note_columns, stack
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit, View
 from recsim_eval.abtest.lifts import compare
 from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.notices import Notice
 
 LANDMARK_DAYS = (1, 7, 28)
 
@@ -30,12 +31,12 @@ def retention_curves(
 
 
 def _day(experiment: Experiment, day: int, visited: Bools, watched: Bools) -> Columns:
-    values = PerUnit(visited.astype(float), np.ones(len(visited)))
+    values = PerUnit.mean_of(visited)
     comparison = compare(experiment, OnlineMetric("retention", values), View(values, watched))
     means = comparison.means
     low, high = wilson_interval(means.value, means.n)
-    notes = np.array(comparison.notes(), object)
-    notes[means.n == 0] = f"No user in this arm has reached day {day}."
+    unreached = [Notice("day_not_reached", f"No user in this arm has reached day {day}.")]
+    notes = [row if n else unreached for row, n in zip(comparison.notes(), means.n, strict=True)]
     return {
         "arm": np.array(experiment.names, object),
         "day": np.full(len(notes), day),
@@ -44,7 +45,7 @@ def _day(experiment: Experiment, day: int, visited: Bools, watched: Bools) -> Co
         "low": low,
         "high": high,
         **lift_columns(comparison),
-        "note": notes,
+        **note_columns(notes),
     }
 
 

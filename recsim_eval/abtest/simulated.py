@@ -1,19 +1,21 @@
 """The tables of a simulated A/B test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from recsim_eval.abtest.analysis import MetricAnalysis, stack
+from recsim_eval.abtest.analysis import MetricAnalysis
+from recsim_eval.abtest.columns import stack
 from recsim_eval.abtest.decision import decide
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric
 from recsim_eval.abtest.outcomes import before_test, day_by_day, per_user
+from recsim_eval.abtest.plan import TrueLifts, plan
 from recsim_eval.abtest.retention import retention_curves
 from recsim_eval.abtest.spec import TestSettings
 from recsim_eval.core.activity import Activity
-from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.outcomes import OUTCOMES
 
 
@@ -31,6 +33,16 @@ def outcome_metric(
     )
 
 
+def _traffic(activity: Activity, users_per_day: float | None) -> float:
+    """How many times larger the real platform is than the simulated one.
+
+    Daily visitors are set against daily visitors. Multiplying them by the days would count a user
+    who returns as a new one, and make every test look shorter than it is.
+    """
+    simulated = np.count_nonzero(activity.sessions) / len(activity.sessions)
+    return float(users_per_day / simulated) if users_per_day and simulated else 1
+
+
 def analyse_experiment(
     activity: Activity,
     arm: Ints,
@@ -40,11 +52,13 @@ def analyse_experiment(
     segments: Mapping[str, Bools],
     settings: TestSettings,
     true_lifts: Mapping[tuple[str, str], float],
+    unsure: Collection[tuple[str, str]] = (),
 ) -> dict[str, pd.DataFrame]:
     """Analyse a test in which user u met the candidate `names[arm[u]]`.
 
     `segments` must be fixed before the test. `true_lifts`, keyed by (candidate, outcome), is
-    privileged, and reaches only the last columns of "planning".
+    privileged, and reaches only the last columns of "planning". So is `unsure`, which holds the
+    keys of the true lifts that may be zero.
     """
     experiment = Experiment(arm, names, list(names).index(control), settings.shares(names))
     analyses = {
@@ -55,9 +69,12 @@ def analyse_experiment(
     }
     every = analyses.values()
 
-    def truth(outcome: str) -> Floats:
-        return np.array([true_lifts.get((name, outcome), np.nan) for name in names], float)
+    def truth(outcome: str) -> TrueLifts:
+        keys = [(name, outcome) for name in names]
+        lifts = np.array([true_lifts.get(key, np.nan) for key in keys], float)
+        return TrueLifts(lifts, np.array([key in unsure for key in keys]))
 
+    traffic = _traffic(activity, settings.users_per_day)
     guardrails = [analyses[name] for name in dict.fromkeys(settings.guardrails)]
     # Everyone is assigned as day 0 ends. Counting from each user's first visit instead would
     # compare users whom the arms had already selected.
@@ -70,7 +87,7 @@ def analyse_experiment(
         ),
         "lift_by_day": stack(block for analysis in every for block in analysis.by_day()),
         "lift_by_segment": stack(block for each in every for block in each.by_segment(segments)),
-        "planning": stack(analysis.plan(truth(name)) for name, analysis in analyses.items()),
+        "planning": stack(plan(each, truth(name), traffic) for name, each in analyses.items()),
     }
     renamed = {"arm": "candidate", "metric": "outcome"}
     return {name: table.rename(columns=renamed) for name, table in tables.items()}

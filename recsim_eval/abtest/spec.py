@@ -61,6 +61,14 @@ class TestSettings(Standards):
         "0.99. The truth is never capped.",
     )
 
+    users_per_day: float | None = Field(
+        None,
+        ge=1,
+        le=1e10,
+        description="Your real traffic, for the days in the planning table: distinct users who "
+        "visit on an average day, all arms together. With null, it is the simulated traffic.",
+    )
+
     def shares(self, names: Sequence[str]) -> list[float]:
         """The share of users that each named arm gets.
 

@@ -1,8 +1,10 @@
-"""Analyse a real A/B test from a file with a row per user or per event."""
+"""Analyse a real A/B test from a file with a row per user, per event or per arm."""
 
 import argparse
+from collections.abc import Callable
 
 from recsim_eval.cli.abtest_report import TABLES, print_report
+from recsim_eval.cli.gate import Standing, add_fail_on, gate
 from recsim_eval.cli.output import print_json, tell
 from recsim_eval.core.errors import InputError
 
@@ -12,20 +14,17 @@ HELP = "analyse a real A/B test's file: lifts, checks and a verdict"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
 
-    def add_list(flag: str, metavar: str, text: str) -> None:
-        add(flag, action="extend", nargs="+", default=[], metavar=metavar, help=text)
+    def add_list(flag: str, metavar: str, text: str, to: Callable[..., object] = add) -> None:
+        to(flag, action="extend", nargs="+", default=[], metavar=metavar, help=text)
 
-    add("file", metavar="FILE", help="a row per unit or per event")
-    add("--unit", required=True, metavar="COL", help="what was randomised, usually the user")
+    add("file", metavar="FILE", help="a row per unit or per event; with --summary, per arm")
+    add("--unit", metavar="COL", help="what was randomised, usually the user")
     add("--arm", required=True, metavar="COL", help="the column that names each unit's arm")
     add("--control", required=True, metavar="VALUE", help="the arm to compare the others with")
-    add(
+    add_list(
         "--metric",
-        required=True,
-        action="extend",
-        nargs="+",
-        metavar="COL|NUM/DEN",
-        help="COL is summed per unit and then averaged; NUM/DEN is a ratio of sums; "
+        "COL|NUM/DEN",
+        "COL is summed per unit and then averaged; NUM/DEN is a ratio of sums; "
         "the first metric decides whether to ship",
     )
     add_list("--split", "ARM=SHARE", "each arm's planned share, in any units (default: equal)")
@@ -58,13 +57,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--table", choices=TABLES, help="print only this table, with all its rows")
     add("--json", action="store_true", help="print the results, or --table, as a list of records")
+    add_fail_on(parser, "any arm, against the control,")
+
+    summary = parser.add_argument_group(
+        "summaries", "--metric chooses among a summary's metrics, and --time dates running totals."
+    ).add_argument
+    summary("--summary", action="store_true", help="the file has a row per arm")
+    summary("--count", metavar="COL", help="the number of units")
+    add_list("--total", "COL", "the sum; with no variance, how many units had a yes", summary)
+    add_list("--mean", "COL", "or the mean over units", summary)
+    add_list("--variance", "COL", "the sample variance over units, for each mean", summary)
+    add_list("--sd", "COL", "or the standard deviation", summary)
+    summary("--metric-column", metavar="COL", help="names the metric, if each has its own rows")
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     split = _numbers(args.split, "--split", "ARM=SHARE, such as control=0.9")
     caps = _numbers(args.cap, "--cap", "METRIC=QUANTILE, such as revenue=0.99")
     covariates = _covariates(args.covariate, [*args.metric, *args.guardrail])
 
+    from recsim_eval.abtest.decision import DO_NOT_SHIP, SHIP
     from recsim_eval.abtest.files.analyse import analyse_abtest
 
     result = analyse_abtest(
@@ -85,9 +97,17 @@ def run(args: argparse.Namespace) -> None:
         power=args.power,
         target_lift=args.target_lift,
         guardrail_margin=args.guardrail_margin,
+        summary=args.summary,
+        count=args.count,
+        total=args.total,
+        mean=args.mean,
+        variance=args.variance,
+        sd=args.sd,
+        metric_column=args.metric_column,
     )
     if args.table and getattr(result, args.table) is None:
-        raise InputError(f"There is no {args.table} table. {_NEEDS[args.table]}")
+        needs = "It needs a row per unit or per event." if args.summary else _NEEDS[args.table]
+        raise InputError(f"There is no {args.table} table. {needs}")
     for note in result.notes:
         tell(note)
     if not args.json:
@@ -96,6 +116,9 @@ def run(args: argparse.Namespace) -> None:
         print_json(getattr(result, args.table))
     else:
         print_json(result.results.merge(result.decisions, on="arm", how="left"))
+    standings: dict[str, Standing] = {SHIP: "better", DO_NOT_SHIP: "worse"}
+    decisions = result.decisions[["arm", "decision"]].to_numpy()
+    return gate(args.fail_on, {arm: standings.get(what, "unclear") for arm, what in decisions})
 
 
 _NEEDS = {

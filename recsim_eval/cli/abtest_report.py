@@ -7,11 +7,12 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from recsim_eval.cli.output import print_table, say
+from recsim_eval.core.wording import p_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim_eval.abtest.files.analyse import ABTestResult
+    from recsim_eval.abtest.files.result import ABTestResult
 
 TABLES = ("results", "planning", "lift_by_day", "lift_by_segment", "retention", "decisions")
 
@@ -27,7 +28,7 @@ def _value(row: Any) -> str:
 
 
 def _p(column: str) -> _Cell:
-    return lambda row: "<0.0001" if row[column] < 0.0001 else _number(column, ".4f")(row)
+    return lambda row: "" if isnan(row[column]) else p_value(row[column])
 
 
 def _span(low: str, high: str, form: str) -> _Cell:
@@ -61,7 +62,8 @@ def _results(frame: pd.DataFrame, whole: bool) -> None:
         cells["Holm p"] = _p("p_adjusted")
     arms = frame.drop_duplicates("arm")
     sizes = ", ".join(f"{arm} {n:,}" for arm, n in zip(arms["arm"], arms["users"], strict=True))
-    say(f"Units: {sizes}. Sample-ratio check: p {_p('srm_p_value')(frame.iloc[0])}.")
+    check = p_value(frame["srm_p_value"].iloc[0], named=True)
+    say(f"Units: {sizes}. Sample-ratio check: {check}.")
     say()
     _table("Results", frame, ["metric", "arm"], cells)
 
@@ -82,10 +84,10 @@ def _results(frame: pd.DataFrame, whole: bool) -> None:
 
 
 def _planning(frame: pd.DataFrame, whole: bool) -> None:
-    from recsim_eval.abtest.analysis import NEEDS_MORE_USERS
+    from recsim_eval.abtest.plan import NEEDS_MORE_USERS
 
     def days(row: Any) -> str:
-        hopeless = row["note"] == NEEDS_MORE_USERS
+        hopeless = NEEDS_MORE_USERS.code in row["warning_codes"].split()
         return "needs more units" if hopeless else _number("days_needed", ",.0f")(row)
 
     target = f"{100 * frame['target_lift'].iloc[0]:g}%"

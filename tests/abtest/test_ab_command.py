@@ -125,7 +125,7 @@ def test_a_control_of_zero_gets_a_difference_and_a_reason(records):
         (USERS, "--split a=1", 'no share to "b"'),
         (USERS, "--split a=1 b=0", "above 0"),
         (USERS, "--split a=1 b=nan", "above 0"),
-        (USERS, "--split a=1 b=1 c=1", '"c" is not an arm'),
+        (USERS, "--split a=1 bb=1", 'Did you mean "b"?'),
         (USERS, "--split 50/50", "must be ARM=SHARE"),
         (USERS, "--cap y=99", "quantile"),
         (USERS, "--metric y/n --cap y/n=0.9", "is a ratio"),
@@ -181,13 +181,10 @@ def test_a_last_day_that_was_cut_short_is_not_counted(records):
     assert records(text, RETENTION)[0].query("day == 7").users.tolist() == [0, 0]
 
 
-def test_retention_starts_at_assignment_when_its_time_is_known(records, abtest):
+def test_retention_starts_at_assignment_when_its_time_is_known(records):
     assigned = "user,arm,at\n" + "".join(f"{u},{a},2026-03-01\n" for u, a in enumerate("aabbab", 1))
     curve = records(VISITS, RETENTION, assigned)[0].query("arm == 'b' and day == 1")
     assert (curve.users.item(), curve.value.item()) == (3, 1 / 3)
-    code, _, err = abtest(VISITS, RETENTION, assigned.replace("3,b,2026-03-01", "3,b,2026-03-03"))
-    assert code == 2
-    assert "test.csv:7: this row is dated before" in err
 
 
 def test_a_stray_date_is_refused(abtest):
@@ -279,3 +276,56 @@ def test_a_dataframe_may_have_numbers_for_headers():
     users = pd.DataFrame([[1, "a", 1], [2, "a", 3], [3, "b", 2], [4, "b", 6]])
     result = analyse_abtest(users, unit=0, arm=1, control="a", metrics=2)
     assert result.results["value"].tolist() == [2, 4]
+
+
+def test_a_planned_arm_with_no_units_fails_the_ratio_check(records, abtest):
+    text = "user,arm,y\n" + "".join(f"{i},{'ab'[i % 2]},{i % 7}\n" for i in range(200))
+    table, err = records(text, "--metric y --split a=1 b=1 c=1")
+    assert table.users.tolist() == [100, 100, 0]
+    assert -2 * np.log(table.srm_p_value[0]) == pytest.approx(100)  # χ², on 2 degrees of freedom
+    assert table.decision[1:].tolist() == ["inconclusive"] * 2
+    assert "c has 0.0% for 33.3%" in err
+    for rows, control in ((text.replace(",b,", ",a,"), "a"), (text, "c")):
+        code, out, _ = abtest(rows, f"--metric y --split a=1 b=1 c=1 --control {control}")
+        assert (code, out.count("do not match the planned split")) == (0, 2)
+
+
+def assigned_at(time, header="at"):
+    return f"user,arm,{header}\n" + "".join(f"{u},{a},{time}\n" for u, a in enumerate("aabb", 1))
+
+
+def events_at(time, others="2026-03-03 16:00:01"):
+    return f"user,y,at\n3,10,{time}\n1,1,{others}\n3,1,{others}\n"
+
+
+@pytest.mark.parametrize(
+    ("events", "assignments", "counted"),
+    [
+        (events_at("2026-03-02 09:00:00"), assigned_at("2026-03-02 15:00:00"), False),
+        (events_at("2026-03-02 09:00:00"), assigned_at("2026-03-02 15:00", "assigned_at"), False),
+        (events_at("2016-03-02 16:00:00"), assigned_at("2026-03-02"), False),
+        (events_at("2026-03-02 15:00:00.100"), assigned_at("2026-03-02 15:00:00.700"), False),
+        (events_at("2026-03-02 15:00:00"), assigned_at("2026-03-02 15:00:00.700"), True),
+        (events_at("2026-03-02", "2026-03-03"), assigned_at("2026-03-02 15:00:00"), True),
+        (events_at("2026-03-02 09:00:00"), assigned_at("2026-03-03") + "3,b,2026-03-02\n", True),
+    ],
+)
+def test_events_from_before_assignment_are_left_out(records, events, assignments, counted):
+    table, err = records(events, "--metric y --time at", assignments)
+    assert table.value.tolist() == [1 / 2, 11 / 2 if counted else 1 / 2]
+    assert ("1 of 3 events came before" in err) != counted
+
+
+def test_times_that_are_unread_or_all_too_early_do_not_pass_in_silence(records, abtest):
+    events, assigned = events_at("2026-03-02 09:00:00"), assigned_at("2026-04-01")
+    dated = (text.replace(",at", ",date") for text in (events, assigned))
+    assert "pass it as --time" in records(next(dated), "--metric y", next(dated))[1]
+    code, _, err = abtest(events, "--metric y --time at", assigned)
+    assert code == 2
+    assert "one time zone" in err
+
+
+def test_a_bad_row_keeps_its_line_number_after_early_ones_are_left_out(abtest):
+    events = events_at("2026-03-01 09:00:00").replace("3,1,", "3,-1,")
+    _, _, err = abtest(events, "--metric y/y --time at", assigned_at("2026-03-02"))
+    assert "test.csv:4: the denominator" in err

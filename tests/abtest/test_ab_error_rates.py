@@ -11,6 +11,7 @@ from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.experiment import Day, Experiment, OnlineMetric, PerUnit, View
 from recsim_eval.abtest.lifts import compare
 from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day, per_user
+from recsim_eval.abtest.plan import plan
 from recsim_eval.abtest.spec import Standards
 
 POPULATION, USERS = 40_000, 2000
@@ -74,6 +75,6 @@ def test_looking_every_day_fools_the_fixed_test_but_not_the_sequential_one(popul
     peeking = [any(day["p_value"][0] < 0.05 for day in each.by_day()) for each in same]
     assert np.mean(peeking) > 0.1
     assert np.mean([each.results()["sequential_p_value"][1] < 0.05 for each in same]) <= 0.06
-    twice = 2 * same[0].plan()["detectable_lift"][0]
+    twice = 2 * plan(same[0])["detectable_lift"][0]
     found = [analyse(users, twice).results()["sequential_p_value"][1] for users in draws(40)]
     assert np.mean(np.less(found, 0.05)) >= 0.8

@@ -12,6 +12,7 @@ from recsim_eval.abtest.assignment import assign
 from recsim_eval.abtest.decision import decide
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit
 from recsim_eval.abtest.lifts import compare
+from recsim_eval.abtest.plan import plan
 from recsim_eval.abtest.sequential import alpha_shares
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.stream import Stream
@@ -88,7 +89,7 @@ def test_a_rise_from_a_negative_value_is_a_positive_lift_with_fiellers_interval(
 def test_a_control_that_may_be_zero_has_no_relative_interval():
     comparison = two_arms([-5, 6, -4, 4], [10, 11, 12, 13])
     assert np.isnan(comparison.lift_interval[0][1])
-    assert "may be zero" in comparison.notes()[1]
+    assert comparison.notes()[1][0].code == "unbounded_lift"
 
 
 @given(st.integers(0, 1000), st.sampled_from([1e-9, 0.1, 1e9]))
@@ -137,10 +138,10 @@ def test_power_exaggeration_and_the_wrong_winner_match_simulation():
 
 def test_users_needed_is_the_textbook_sample_size():
     metric = OnlineMetric("m", mean_of(([1] * 100 + [0] * 900) * 2))
-    plan = MetricAnalysis(experiment_of(1000, 1000), metric, Standards(target_lift=0.1)).plan()
+    table = plan(MetricAnalysis(experiment_of(1000, 1000), metric, Standards(target_lift=0.1)))
     per_arm = 2 * (1.959964 + 0.841621) ** 2 * (0.1 * 0.9 * 1000 / 999) / 0.01**2
-    assert plan["users_needed"] == pytest.approx(2 * per_arm, abs=1)
-    assert plan["detectable_lift"] == pytest.approx(0.1 * sqrt(per_arm / 1000))
+    assert table["users_needed"] == pytest.approx(2 * per_arm, abs=1)
+    assert table["detectable_lift"] == pytest.approx(0.1 * sqrt(per_arm / 1000))
 
 
 def test_with_steady_arrivals_halving_the_error_takes_four_times_the_days():

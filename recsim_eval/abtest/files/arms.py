@@ -1,14 +1,15 @@
 """Checks a file's arms against the control and the split that the user named."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from math import isfinite
 from numbers import Real
 
 from recsim_eval.abtest.assignment import MISMATCH_LEVEL
 from recsim_eval.abtest.experiment import Experiment
-from recsim_eval.abtest.files.units import Units
-from recsim_eval.core.errors import DataWarning, InputError, suggest
+from recsim_eval.abtest.files.reading import first_row
+from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.notices import warn
+from recsim_eval.core.wording import p_value
 from recsim_eval.readers.names import listed
 
 MOST_ARMS = 200
@@ -16,9 +17,20 @@ MOST_ARMS = 200
 ArmName = str | int | float
 
 
-def build_experiment(units: Units, control: ArmName, split: Mapping[str, float]) -> Experiment:
-    arm, names = units.arms()
-    label = units.roster.table.label
+def with_empty_arms(names: Sequence[str], split: Mapping[str, float]) -> list[str]:
+    """The file's arms, and then those that were planned but got no units.
+
+    Where one of the file's arms has no share, a name that is not in the file is a misspelling.
+    """
+    found, planned = set(map(_canonical, names)), {_canonical(name): name for name in split}
+    empty = [name for key, name in planned.items() if key not in found]
+    return [*names, *empty] if found <= planned.keys() else list(names)
+
+
+def find_roles(
+    names: Sequence[str], control: ArmName, split: Mapping[str, float], label: str
+) -> tuple[int, list[float]]:
+    """Which arm is the control, and each arm's planned share."""
     if len(names) == 1:
         raise InputError(
             f'{label} has only one arm, "{names[0]}". A test needs a control and at least one '
@@ -29,17 +41,19 @@ def build_experiment(units: Units, control: ArmName, split: Mapping[str, float])
             f"{label} has {len(names):,} arms, and the limit is {MOST_ARMS}. Check the arm column."
         )
     _check_spelling(names, label)
-    index = _find(control, names, f'The control "{control}"', label)
-    experiment = Experiment(arm, names, index, _shares(split, names, label))
-    for name, size in zip(names, experiment.sizes, strict=True):
-        if size < 2:
-            raise InputError(
-                f'{label}: arm "{name}" has only one unit, so its variance is unknown. '
-                "Check the unit and arm columns, or remove that arm's rows."
-            )
+    return _find(control, names, f'The control "{control}"', label), _shares(split, names, label)
+
+
+def check_sizes(experiment: Experiment, planned: bool, label: str) -> None:
+    """An arm that is nearly empty is a finding if the split names it, and else a stray value."""
+    if not planned and (arm := first_row(experiment.sizes < 2)) is not None:
+        size = "only one unit" if experiment.sizes[arm] else "no units"
+        raise InputError(
+            f'{label}: arm "{experiment.names[arm]}" has {size}, so its variance is unknown. '
+            "Check the unit and arm columns, or remove that arm's rows."
+        )
     if experiment.srm_p_value < MISMATCH_LEVEL:
-        _warn_of_mismatch(experiment, assumed=not split)
-    return experiment
+        _warn_of_mismatch(experiment, assumed=not planned)
 
 
 def _canonical(name: str) -> str:
@@ -85,13 +99,12 @@ def _shares(split: Mapping[str, float], names: Sequence[str], label: str) -> lis
 
 
 def _warn_of_mismatch(experiment: Experiment, assumed: bool) -> None:
-    total = len(experiment.arm)
+    total = experiment.sizes.sum()
     arms = zip(experiment.names, experiment.sizes, experiment.shares, strict=True)
     sizes = ", ".join(f"{name} has {n / total:.1%} for {share:.1%}" for name, n, share in arms)
     advice = "Equal shares were assumed: give the split if it was not equal. " if assumed else ""
-    warnings.warn(
-        f"Sample ratio mismatch (SRM, p = {experiment.srm_p_value:.2g}): {sizes} planned. "
-        f"{advice}Lost or misassigned units can bias every result.",
-        DataWarning,
-        stacklevel=4,
+    warn(
+        "sample_ratio_mismatch",
+        f"Sample ratio mismatch (SRM, {p_value(experiment.srm_p_value, named=True)}): {sizes} "
+        f"planned. {advice}Lost or misassigned units can bias every result.",
     )

@@ -1,20 +1,55 @@
-"""Checks the options of an analysis, before any file is read."""
+"""The options of an analysis, and their checks."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 from pydantic import ValidationError
 
+from recsim_eval.abtest.files.arms import ArmName
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.errors import InputError, suggest
 
 
-def as_names(names: object) -> list[str]:
-    """No name, one or several, without repeats."""
+@dataclass(frozen=True)
+class Design:
+    """How a real test was split and is judged, whatever its file's form."""
+
+    control: ArmName
+    split: Mapping[str, float]
+    judged: Sequence[str]
+    guardrails: Sequence[str]
+    lower_is_better: Sequence[str]
+    standards: Standards
+
+    def metrics(self, available: Iterable[str] = ()) -> list[str]:
+        """The primary metric first. With none named, all that are available are judged."""
+        unguarded = (name for name in available if name not in self.guardrails)
+        if not (judged := self.judged or list(unguarded)):
+            raise InputError("Name at least one metric, with --metric (in Python, metrics=).")
+        names = as_names([*judged, *self.guardrails])
+        check_are_metrics(self.lower_is_better, names, "Lower-is-better")
+        return names
+
+
+def refuse_given(options: Mapping[str, object], reason: str) -> None:
+    """`options` maps each flag that does not apply to its value."""
+    for flag, value in options.items():
+        if value is not None and not (isinstance(value, list | tuple | dict) and not value):
+            raise InputError(f"{flag} {reason}")
+
+
+def as_headers(names: object) -> list[str]:
+    """No name, one or several."""
     if isinstance(names, str) or not isinstance(names, Iterable):
         names = [] if names is None else [names]
-    return list(dict.fromkeys(map(str, names)))
+    return list(map(str, names))
+
+
+def as_names(names: object) -> list[str]:
+    """The same, without repeats."""
+    return list(dict.fromkeys(as_headers(names)))
 
 
 def as_mapping(given: object, option: str, example: str) -> dict[str, Any]:

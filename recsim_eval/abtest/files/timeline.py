@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from recsim_eval.abtest.experiment import Day, Experiment, PerUnit, View, sum_by
-from recsim_eval.abtest.files.files import first_row
 from recsim_eval.abtest.files.units import UnitRows, Units
 from recsim_eval.abtest.retention import retention_curves
 from recsim_eval.core.arrays import Bools, Floats, Ints
@@ -27,17 +26,7 @@ class Timeline:
         if timed[0] is units.roster:
             self._entry += MOST_DAYS
             np.minimum.at(self._entry, units.roster.unit, _days(units.roster, start))
-        self._check_order()
         self._rows = _group(self._day)
-
-    def _check_order(self) -> None:
-        events, roster = self._units.events, self._units.roster
-        if (row := first_row(self._day < self._entry[events.unit])) is not None:
-            raise InputError(
-                f"{events.table.where(row)}: this row is dated before unit "
-                f'"{self._units.ids[events.unit[row]]}" was assigned in {roster.table.label}. '
-                "Remove rows from before assignment; their totals can serve as a covariate."
-            )
 
     def note(self) -> str:
         """What was taken as each unit's entry into the test."""

@@ -1,14 +1,14 @@
 """Who was in the test: each unit's arm, covariates and segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from recsim_eval.abtest.experiment import PerUnit
-from recsim_eval.abtest.files.files import first_row, numbers, role, roles_of
+from recsim_eval.abtest.files.reading import first_row, numbers, role, roles_of
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.readers.ids import align_ids
@@ -23,6 +23,15 @@ class UnitRows:
 
     table: Table
     unit: Ints
+
+    def only(self, kept: Bools) -> "UnitRows":
+        """Messages still name a row by its place in the file."""
+        rows, table = np.flatnonzero(kept), self.table
+        frame = table.frame.iloc[rows].reset_index(drop=True)
+        return UnitRows(
+            replace(table, frame=frame, where=lambda row: table.where(int(rows[row]))),
+            self.unit[rows],
+        )
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 from recsim_eval.core.arrays import Bools, Floats
 from recsim_eval.core.errors import InputError
+from recsim_eval.readers.names import fold
 from recsim_eval.readers.table import Field, Source, Table, read_table
 
 # Beyond this, sums of squares overflow.
 _LARGEST = 1e60
+ASSIGNMENT_TIMES = (
+    "assigned_at", "assignment_time", "assignment_timestamp", "assignment_date", "enrolled_at",
+    "exposed_at", "exposure_time", "first_exposure", "first_exposure_time",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,12 +66,12 @@ def read_files(
     """What describes a unit (its arm, covariates and segments) may be in either file."""
     alone = assignments is None
     fields = _unit_fields(wanted, arm_required=alone, time_required=True)
-    events = _read(data, fields | _formula_fields("metric", wanted.metrics), "the DataFrame")
+    events = read_named(data, fields | _formula_fields("metric", wanted.metrics), "the DataFrame")
     _require(data, [events], "metric", wanted.metrics)
     tables, roster = [events], None
     if assignments is not None:
         fields = _unit_fields(wanted, arm_required=True, time_required=False)
-        roster = _read(assignments, fields, "the assignments")
+        roster = read_named(assignments, fields, "the assignments")
         tables.append(roster)
     source = data if assignments is None else assignments
     _require(source, tables, "covariate", wanted.covariates)
@@ -80,7 +85,8 @@ def _unit_fields(wanted: Wanted, arm_required: bool, time_required: bool) -> dic
         "arm": Field("id", arm_required, (wanted.arm,)),
     }
     if wanted.time is not None:
-        fields["time"] = Field("time", time_required, (wanted.time,))
+        others = () if time_required else ASSIGNMENT_TIMES
+        fields["time"] = Field("time", time_required, (wanted.time, *others))
     for header in wanted.segments:
         fields[role("segment", header)] = Field("id", False, (header,), blanks=True)
     return fields | _formula_fields("covariate", wanted.covariates, blanks=True)
@@ -91,7 +97,7 @@ def _formula_fields(kind: str, formulas: Sequence[str], blanks: bool = False) ->
     return {role(kind, header): Field("number", False, (header,), blanks) for header in headers}
 
 
-def _read(source: Source, fields: dict[str, Field], label: str) -> Table:
+def read_named(source: Source, fields: dict[str, Field], label: str) -> Table:
     # Naming a column outright makes the reader suggest the nearest header when it is absent.
     named = {name: field.names[0] for name, field in fields.items() if field.required}
     return read_table(source, fields, columns=named, label=label)
@@ -102,8 +108,14 @@ def _require(source: Source, tables: Sequence[Table], kind: str, formulas: Seque
         if not any(roles_of(table, kind, formula) for table in tables):
             headers = [formula] if kind == "segment" else parts(formula)
             fields = {role(kind, h): Field("id", names=(h,), blanks=True) for h in headers}
-            _read(source, fields, tables[-1].label)
+            read_named(source, fields, tables[-1].label)
             raise InputError(f'{tables[-1].label} has no column for the {kind} "{formula}".')
+
+
+def header_among(table: Table, names: Sequence[str]) -> str | None:
+    """The table's first header that is one of these names, whether or not it was read."""
+    folded = set(map(fold, names))
+    return next((header for header in table.headers if fold(header) in folded), None)
 
 
 def first_row(mask: Bools) -> int | None:
