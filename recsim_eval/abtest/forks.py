@@ -30,24 +30,32 @@ def compare_forks(
 def paired_lift(treatment: PerUnit, control: PerUnit) -> dict[str, Any]:
     """The relative lift of a non-negative metric measured twice on the same units."""
     (value, ours), (base, theirs) = linearise(*treatment), linearise(*control)
-    record = {"lift": nan, "lift_low": nan, "lift_high": nan, "p_value": nan, "note": ""}
+    record = {"lift": nan, "lift_low": nan, "lift_high": nan, "p_value": nan, **_noted()}
     dof = np.array(len(ours) - 1)
     if isnan(value) or isnan(base):
-        return record | {"note": "This fork or the control has a denominator of zero."}
+        return record | _noted(
+            "zero_denominator", "This fork or the control has a denominator of zero."
+        )
     if base > 0:
         record["lift"] = value / base - 1
     if dof < 1:
-        return record | {"note": "There are fewer than two users."}
+        return record | _noted("few_users", "There are fewer than two users.")
     if value == base == 0:
-        return record | {"note": "There are no events in this fork or the control."}
+        return record | _noted("few_events", "There are no events in this fork or the control.")
     if (error := standard_error(ours - theirs)) > 0:
         record["p_value"] = float(two_sided_p(np.array(value - base), np.array(error), dof))
     elif value == base:
         record["p_value"] = 1.0
     if value == 0 or base == 0:
-        return record | {"note": f"{'This fork' if base else 'The control'} has no events."}
+        return record | _noted(
+            "few_events", f"{'This fork' if base else 'The control'} has no events."
+        )
     log_error = standard_error(ours / value - theirs / base)
     low, high = log_interval(np.array(value / base), np.array(log_error), dof)
     if 0 < np.count_nonzero(treatment.numerator != control.numerator) < FEW_EVENTS:
-        record["note"] = "Too few users differ: the interval and p-value are rough."
+        record |= _noted("few_events", "Too few users differ: the interval and p-value are rough.")
     return record | {"lift_low": float(low), "lift_high": float(high)}
+
+
+def _noted(code: str = "", text: str = "") -> dict[str, Any]:
+    return {"note": text, "warning_codes": code}

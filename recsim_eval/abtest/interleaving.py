@@ -14,6 +14,16 @@ from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Array
 from recsim_eval.core.estimate import linearise, ratio_estimate
+from recsim_eval.core.notices import Notice, codes
+
+_FEW_PREFER = Notice("few_events", "Too few users prefer either side to test the preference.")
+_PREFERENCE_UNSURE = Notice(
+    "preference_unsure", "The preference may be zero, so the users it needs are unknown."
+)
+_WRONG_SIDE = Notice("wrong_side", "Interleaving prefers the side with the lower true CTR.")
+_TRUE_LIFT_UNSURE = Notice(
+    "true_lift_unsure", "The true CTR lift may be zero, so the users an A/B test needs are unknown."
+)
 
 
 def analyse_interleaving(
@@ -36,14 +46,14 @@ def analyse_interleaving(
     p_value = users_needed = ab_users_needed = nan
     if np.count_nonzero(net_wins) < FEW_EVENTS or not (variance := _unit_variance(outcomes)) > 0:
         low = high = nan
-        notes.append("Too few users prefer either side to test the preference.")
+        notes.append(_FEW_PREFER)
     else:
         error = np.array(sqrt(variance / n))
         p_value = float(two_sided_p(np.array(preference), error, np.array(n - 1)))
         if p_value <= settings.alpha:
             users_needed = ceil(variance * (spans / preference) ** 2)
         else:
-            notes.append("The preference may be zero, so the users it needs are unknown.")
+            notes.append(_PREFERENCE_UNSURE)
 
     ours, theirs = as_summary(activity)["ctr"], as_summary(control_activity)["ctr"]
     truth = paired_lift(ours, theirs)
@@ -52,9 +62,9 @@ def analyse_interleaving(
         both = _unit_variance(ours) + _unit_variance(theirs)
         ab_users_needed = ceil(2 * both * (spans / difference) ** 2)
         if p_value <= settings.alpha and preference * difference < 0:
-            notes.append("Interleaving prefers the side with the lower true CTR.")
+            notes.append(_WRONG_SIDE)
     else:
-        notes.append("The true CTR lift may be zero, so the users an A/B test needs are unknown.")
+        notes.append(_TRUE_LIFT_UNSURE)
     return {
         "preference": preference,
         "low": low,
@@ -66,6 +76,7 @@ def analyse_interleaving(
         "sensitivity_ratio": ab_users_needed / users_needed if users_needed else nan,
         "true_ctr_lift": truth["lift"],
         "note": " ".join(notes),
+        "warning_codes": codes(notes),
     }
 
 
