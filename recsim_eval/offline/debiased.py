@@ -1,12 +1,12 @@
 """Metrics that discount popular items, for logs that do not say what was shown or why."""
 
 from collections.abc import Callable
-from math import nan, sqrt
+from math import nan
 
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
-from recsim_eval.core.estimate import Estimate, t_interval
+from recsim_eval.core.estimate import Estimate, standard_error, t_interval
 from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.intervals import without_spread
 
@@ -39,7 +39,7 @@ class PopularityCorrection:
         # A user moves both the mean of a band and its share.
         influence = (shares / present.sum(axis=1)) @ ((values - means[:, None]) * present)
         influence += (means - value) @ counts / counts.sum()
-        error = sqrt(float(influence @ influence) * n / (n - 1))
+        error = standard_error(influence * len(influence), n)
         return (
             t_interval(value, error, n).within(0, 1) if error > 1e-12 else without_spread(value, n)
         )

@@ -10,7 +10,7 @@ from recsim_eval.core.estimate import Estimate
 from recsim_eval.offline import beyond
 from recsim_eval.offline.accuracy import ndcg
 from recsim_eval.offline.hits import share
-from recsim_eval.offline.intervals import rating_error
+from recsim_eval.offline.intervals import error_differences, rating_error
 from recsim_eval.offline.system import System
 
 # A value per user, which is averaged. NaN leaves a user out.
@@ -21,6 +21,8 @@ class Pooled(NamedTuple):
     """A metric that is no mean over users: its estimate for a group, and the users it rests on."""
 
     estimate: Callable[[System, float, Bools], tuple[Estimate, int]]
+    # For a paired test, if there can be one: of two systems, each user's part in the difference.
+    differences: Callable[[System, System], Floats] | None = None
 
 
 def graded(metric: PerUser) -> PerUser:
@@ -86,11 +88,18 @@ def error(power: int) -> Pooled:
     """Of predicted ratings: the root of the mean of |error| to that power."""
 
     def estimate(system: System, _: float, group: Bools) -> tuple[Estimate, int]:
-        ratings = system.holdout.ratings
-        assert system.predictions is not None
-        errors = system.predictions - ratings.value
-        known = group[ratings.user] & ~np.isnan(errors)
-        users = ratings.user[known]
-        return rating_error(users, errors[known], power), len(np.unique(users))
+        users, errors = system.holdout.ratings.user, _errors(system)
+        known = group[users] & ~np.isnan(errors)
+        return rating_error(users[known], errors[known], power), len(np.unique(users[known]))
 
-    return Pooled(estimate)
+    def differences(system: System, baseline: System) -> Floats:
+        users, ours, theirs = system.holdout.ratings.user, _errors(system), _errors(baseline)
+        both = ~np.isnan(ours + theirs)
+        return error_differences(users[both], ours[both], theirs[both], power)
+
+    return Pooled(estimate, differences)
+
+
+def _errors(system: System) -> Floats:
+    assert system.predictions is not None
+    return system.predictions - system.holdout.ratings.value

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.estimate import Estimate, mean_estimate, ratio_estimate
+from recsim_eval.core.estimate import Estimate, linearise, mean_estimate, ratio_estimate
 
 
 def user_mean(values: Floats, least: float, most: float) -> Estimate:
@@ -32,6 +32,21 @@ def without_spread(value: float, n: int, bounded: bool = True) -> Estimate:
 
 def rating_error(users: Ints, errors: Floats, power: int) -> Estimate:
     """MAE (power 1) or RMSE (2) over all ratings. The interval keeps a user's ratings together."""
-    _, user = np.unique(users, return_inverse=True)
-    mean = ratio_estimate(np.bincount(user, np.abs(errors) ** power), np.bincount(user))
+    mean = ratio_estimate(*_losses(users, errors, power))
     return Estimate(*(bound ** (1 / power) for bound in mean.within(0, inf)))
+
+
+def error_differences(users: Ints, errors: Floats, others: Floats, power: int) -> Floats:
+    """A value per user, whose mean is one system's error less another's and varies as that does."""
+    parts: list[Floats] = []
+    for own in (errors, others):
+        mean, residuals = linearise(*_losses(users, own, power))
+        root = mean ** (1 / power)
+        parts.append(root + residuals * (root / (power * mean) if mean else 0))
+    return parts[0] - parts[1]
+
+
+def _losses(users: Ints, errors: Floats, power: int) -> tuple[Floats, Ints]:
+    """Each user's total loss, and their number of ratings."""
+    _, user = np.unique(users, return_inverse=True)
+    return np.bincount(user, np.abs(errors) ** power).astype(float), np.bincount(user)

@@ -1,9 +1,9 @@
 """The one driver: it turns a system and some metrics into values with intervals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -62,3 +62,13 @@ class Scorecard:
                 values = values[group & ~np.isnan(values)]
                 found[label] = user_mean(values, *metric.bounds), len(values)
         return found
+
+    def differences(self, baseline: Self) -> Iterator[tuple[MetricAtK, Floats]]:
+        """For each metric that has a paired test, a difference per user whom both scored."""
+        for label, one in self.wanted.items():
+            formula = one.metric.formula
+            if not isinstance(formula, Pooled):
+                values = self.per_user[label] - baseline.per_user[label]
+                yield one, values[~np.isnan(values)]
+            elif formula.differences and label in baseline.wanted:
+                yield one, formula.differences(self.system, baseline.system)

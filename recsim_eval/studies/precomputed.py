@@ -9,15 +9,15 @@ from scipy.sparse import csr_matrix
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.readers.table import Field, Table, read_table
+from recsim_eval.readers.ranked_lists import LIST_FIELDS, OrderRule, in_order, read_lists
+from recsim_eval.readers.table import Table, read_table
 from recsim_eval.recommenders.scorers import click_counts
 
-_FIELDS = {
-    "user": Field("id"),
-    "item": Field("id"),
-    "rank": Field("number", required=False),
-    "score": Field("number", required=False),
-}
+_RULE = OrderRule(
+    ("score", "rank"),
+    "needs a `rank` or a `score` column.",
+    "To use the ranks, drop the score column.",
+)
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,13 @@ class Listed:
 
 
 def read_scores(path: str, log: Log) -> Listed:
-    table = read_table(path, _FIELDS)
-    frame = table.frame
-    if "score" not in frame and "rank" not in frame:
-        raise InputError(f"{table.label} needs a `rank` or a `score` column.")
-    value = frame["score"] if "score" in frame else -frame["rank"]
-    listed = pd.DataFrame(
-        {
-            "user": _indices(table, "user", log.user_ids),
-            "item": _indices(table, "item", log.item_ids),
-            "merit": value.rank(method="dense"),
-        }
-    )
-    best = listed.groupby(["user", "item"], as_index=False).max()
-    merit = csr_matrix((best["merit"], (best["user"], best["item"])), (log.n_users, log.n_items))
+    """Tied items stay tied, and so go to the lower index, as any model's do."""
+    lists = read_lists(read_table(path, LIST_FIELDS), _RULE, log.item_ids)
+    user = _indices(lists.table, "user", log.user_ids)
+    item = _indices(lists.table, "item", log.item_ids)
+    rows, _ = in_order(user, item, lists.merit, -item)
+    level = np.unique(lists.merit, return_inverse=True)[1].astype(np.float64) + 1
+    merit = csr_matrix((level[rows], (user[rows], item[rows])), (log.n_users, log.n_items))
     return Listed(merit, -1 / (1.0 + click_counts(log)))
 
 

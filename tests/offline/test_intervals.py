@@ -6,7 +6,7 @@ import pytest
 from recsim_eval.offline import beyond
 from recsim_eval.offline.debiased import PopularityCorrection
 from recsim_eval.offline.hits import Judgements, share
-from recsim_eval.offline.intervals import rating_error
+from recsim_eval.offline.intervals import error_differences, rating_error
 
 USERS, ITEMS = 200, 300
 APPEAL = 1 / np.arange(1, ITEMS + 1)
@@ -47,3 +47,18 @@ def test_the_interval_covers_the_mean_over_sets_of_as_many_users(estimate):
     value, low, high = np.array([estimate(rng) for _ in range(300)]).T
     assert np.mean((low <= value.mean()) & (value.mean() <= high)) >= 0.91
     assert np.mean(high - low) < 1.5 * 2 * 1.96 * value.std()
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_paired_difference_in_rating_error_varies_as_its_parts_say(power):
+    rng, found = np.random.default_rng(1), []
+    users = np.repeat(np.arange(USERS), np.arange(USERS) % 9 + 1)
+    for _ in range(300):
+        errors = rng.normal(size=USERS)[users] + rng.normal(size=len(users))
+        others = errors + rng.normal(size=USERS)[users] / 2
+        parts = error_differences(users, errors, others, power)
+        roots = [np.mean(np.abs(own) ** power) ** (1 / power) for own in (errors, others)]
+        assert parts.mean() == pytest.approx(roots[0] - roots[1])
+        found.append((parts.mean(), parts.std(ddof=1) / USERS**0.5))
+    values, stated = np.array(found).T
+    assert stated.mean() == pytest.approx(values.std(), rel=0.12)

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
@@ -16,6 +14,7 @@ from recsim_eval.offline.files.inputs import MetricFiles
 from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.holdout import HeldOutRatings, Holdout
 from recsim_eval.offline.spec import MetricSettings
+from recsim_eval.readers.ranked_lists import text_order
 
 _LARGEST_GAIN = 1e100
 _GAINS: dict[str, Callable[[Floats, Bools], Floats]] = {
@@ -47,7 +46,7 @@ class Context:
             item_ids=inputs.item_ids,
             distance=self._jaccard,
             eligible=np.bincount(history.item, minlength=shape[1]) > 0,
-            priority=np.asarray(pc.rank(pa.array(inputs.item_ids, pa.large_string())), np.int64),
+            priority=text_order(inputs.item_ids),
             conventions=conventions,
             popularity_power=study.popularity_power,
             strata=study.strata,

@@ -101,22 +101,10 @@ def _of_order(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Ite
     for k, users in at_k.items():
         yield _count(f"tied@{k}", users, file, "")
     if run.rank is not None and run.ordered_by == "score":
-        what = "ranks that contradict the scores. Scores count (--order-by rank uses the ranks)."
-        yield _count("misranked", _any(_misranked(lists, run.rank), context), file, what)
+        yield _count("misranked", _any(run.pairs.user[run.misranked], context), file, "")
     elif run.rank is not None:
         what = "gaps in their ranks. Ranks only give the order, so the gaps are closed."
         yield _count("rank_gaps", _any(_with_gaps(lists, run.rank), context), file, what)
-
-
-def _misranked(lists: TopRows, given: Floats) -> Ints:
-    """Users whose ranks would order the top of the list otherwise, or bring another item in."""
-    run, rank = lists.run, given[lists.row]
-    swapped = (np.diff(rank, prepend=0) < 0) & (lists.rank > 1) & ~lists.tied
-    last_rank, least = np.full(len(lists.lengths), -np.inf), np.full(len(lists.lengths), np.inf)
-    np.maximum.at(last_rank, lists.user, rank)
-    np.minimum.at(least, lists.user, run.merit[lists.row])
-    left_out = (given < last_rank[run.pairs.user]) & (run.merit < least[run.pairs.user])
-    return np.concatenate([lists.user[swapped], run.pairs.user[left_out]])
 
 
 def _with_gaps(lists: TopRows, given: Floats) -> Ints:

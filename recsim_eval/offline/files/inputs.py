@@ -1,5 +1,6 @@
 """Recommendations, truth, training data and the catalogue, with shared codes for their ids."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,8 +11,11 @@ import pandas as pd
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.offline.files import files
+from recsim_eval.offline.files.columns import check_columns, is_named, numbers, read_items
+from recsim_eval.offline.files.runs import read_run
+from recsim_eval.offline.files.truth import check_grades_are_not_scores, read_train, read_truth
 from recsim_eval.readers.ids import align_ids
+from recsim_eval.readers.ranked_lists import RankedRows
 from recsim_eval.readers.table import Source, Table, check_found
 
 
@@ -29,6 +33,7 @@ class Run(NamedTuple):
     ordered_by: str
     rank: Floats | None
     prediction: Floats | None
+    misranked: Ints  # the rows whose score and rank disagree
 
 
 class ItemFile(NamedTuple):
@@ -61,13 +66,18 @@ def read_inputs(
     columns: Mapping[str, str],
     order_by: str,
 ) -> MetricFiles:
-    columns = files.check_columns(columns)
-    if order_by == "auto" and files.is_named("rank", columns):
-        order_by = "auto" if files.is_named("score", columns) else "rank"
-    judged, grade = files.read_truth(truth, columns)
-    runs = [files.read_run(name, source, columns, order_by) for name, source in recs.items()]
-    history = [] if train is None else [files.read_train(train, columns)]
-    listing = [] if items is None else [files.read_items(items, columns)]
+    columns = check_columns(columns)
+    if order_by == "auto" and is_named("rank", columns):
+        order_by = "auto" if is_named("score", columns) else "rank"
+    judged, grade = read_truth(truth, columns)
+    real_items = judged.frame["item"].cat.categories.to_numpy(object)
+    systems = _name_systems(
+        {name: read_run(name, recs[name], columns, order_by, real_items) for name in recs}
+    )
+    check_grades_are_not_scores(judged, systems.values(), columns)
+    runs = [rows.table for rows in systems.values()]
+    history = [] if train is None else [read_train(train, columns)]
+    listing = [] if items is None else [read_items(items, columns)]
     tables = [*runs, judged, *history, *listing]
     check_found(columns, tables)
     users, user_ids = _align("user", [judged, *runs], history)
@@ -77,7 +87,7 @@ def read_inputs(
         for table, user, item in zip([judged, *runs, *history], users, codes, strict=False)
     ]
     return MetricFiles(
-        {name: _run(runs[i], pairs[i + 1], order_by) for i, name in enumerate(recs)},
+        {name: _run(systems[name], own) for name, own in zip(systems, pairs[1:], strict=False)},
         pairs[0],
         grade,
         _clicked(history[0], pairs[-1]) if history else None,
@@ -88,26 +98,25 @@ def read_inputs(
     )
 
 
-def _run(table: Table, pairs: Pairs, order_by: str) -> Run:
-    score, rank, prediction = (
-        files.numbers(table, role) for role in ("score", "rank", "prediction")
-    )
-    if order_by == "row":
-        return Run(pairs, -np.arange(len(pairs.user), dtype=float), "row", None, prediction)
-    if score is not None:
-        return Run(pairs, score, "score", rank, prediction)
-    if rank is not None and order_by != "score":
-        return Run(pairs, -rank, "rank", rank, prediction)
-    roles = ["score", "rank"] if order_by == "auto" else [order_by]
-    raise InputError(
-        f"{table.label} has no {' or '.join(roles)} column. Name it with "
-        f"{' or '.join(f'--column {role}=HEADER' for role in roles)}, "
-        "or pass --order-by row if each user's rows are best first."
-    )
+def _name_systems(by_file: Mapping[str, Mapping[str, RankedRows]]) -> dict[str, RankedRows]:
+    """A system in a file of several goes by its own name, after the file's if that is taken."""
+    uses = Counter(name or file for file, systems in by_file.items() for name in systems)
+    return {
+        f"{file}/{name}" if name and uses[name] > 1 else name or file: rows
+        for file, systems in by_file.items()
+        for name, rows in systems.items()
+    }
+
+
+def _run(rows: RankedRows, pairs: Pairs) -> Run:
+    prediction = numbers(rows.table, "prediction")
+    if prediction is not None:
+        prediction = np.where(np.isinf(prediction), np.nan, prediction)
+    return Run(pairs, rows.merit, rows.ordered_by, rows.rank, prediction, rows.misranked)
 
 
 def _clicked(table: Table, pairs: Pairs) -> Pairs:
-    click = files.numbers(table, "click")
+    click = numbers(table, "click")
     if click is None:
         return pairs
     if not (click > 0).any():

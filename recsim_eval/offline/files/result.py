@@ -22,7 +22,7 @@ class MetricsResult:
         summary: `system, metric, value, low, high, users`.
         groups: the same for each `group`, `warm` and `cold`. Empty without training data.
         comparisons: `system, baseline, metric, difference, low, high, users, p_value,
-            p_adjusted`, for each pair of systems.
+            p_adjusted, lower_is_better`, for each pair of systems.
         per_user: `system, user`, `group` if there is training data, and a column per metric.
         counts: `system, case, users`: how many users each convention affects.
         notes: what was recognised and assumed.
@@ -51,7 +51,7 @@ def collect(
     return MetricsResult(
         summary=_estimates(cards, {"all": judged}).drop(columns="group"),
         groups=_estimates(cards, groups),
-        comparisons=compare({name: card.per_user for name, card in cards.items()}),
+        comparisons=compare(cards),
         per_user=_per_user(cards, context),
         counts=pd.DataFrame(
             [(name, count.case, count.users) for name in counts for count in counts[name]],

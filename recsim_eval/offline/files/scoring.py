@@ -1,13 +1,15 @@
 """The public `metrics` function."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from math import isfinite
 from numbers import Real
 from typing import Literal
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.notices import warn
+from recsim_eval.core.notices import Notice, collecting, warn
 from recsim_eval.offline import conventions as options
 from recsim_eval.offline.custom import UserMetric
 from recsim_eval.offline.files.context import Context
@@ -53,6 +55,7 @@ def metrics(
 
     Args:
         recs: a file or DataFrame of `user, item` with `score` or `rank`, or several by name.
+            A column such as `system` or `algorithm` tells several systems in one table apart.
         truth: `user, item`, and optionally a grade: `relevance`, `rating` or `click`.
         k: list lengths to score at. "all" is the whole list.
         min_relevance: the lowest grade that binary metrics count as relevant.
@@ -88,7 +91,8 @@ def metrics(
         raise InputError(f"--min-relevance must be a finite number, not {min_relevance!r}.")
     cutoffs, own = parse_cutoffs(k), load_custom(custom or {})
     names = parse_names(only, own)
-    inputs = read_inputs(_by_name(recs), truth, train, items, columns or {}, order_by)
+    with _passing_on() as notices:
+        inputs = read_inputs(_by_name(recs), truth, train, items, columns or {}, order_by)
     wanted = choose_metrics(cutoffs, names, own, inputs)
     context = Context(inputs, conventions, float(min_relevance))
     cards, counts = {}, {}
@@ -99,7 +103,18 @@ def metrics(
     result = collect(cards, counts, context)
     for notice in result.warnings:
         warn(notice.code, notice)
-    return result
+    return replace(result, warnings=[*notices, *result.warnings])
+
+
+@contextmanager
+def _passing_on() -> Iterator[list[Notice]]:
+    """Keep the block's warnings for the result, and issue them too: they may explain an error."""
+    try:
+        with collecting() as notices:
+            yield notices
+    finally:
+        for notice in notices:
+            warn(notice.code, notice)
 
 
 def _by_name(recs: Source | Mapping[str, Source]) -> Mapping[str, Source]:

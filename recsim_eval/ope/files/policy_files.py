@@ -1,25 +1,41 @@
 """Reads a policy: ranked lists, or the chance of each item at each rank."""
 
-import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
-from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import warn
 from recsim_eval.ope.random_targets import Placements
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.names import listed, usual_names
+from recsim_eval.readers.ranked_lists import (
+    LIST_FIELDS,
+    OrderRule,
+    RankedRows,
+    in_order,
+    read_lists,
+    require_numbers,
+    text_order,
+)
 from recsim_eval.readers.table import Field, Source, Table, read_table
 
 _FIELDS = {
+    **LIST_FIELDS,
     "user": Field("id", required=False),
-    "item": Field("id"),
-    **dict.fromkeys(("rank", "score", "probability"), Field("number", required=False)),
+    "probability": Field("number", required=False),
 }
+_RULE = OrderRule(
+    ("rank", "score"),
+    "has no rank, score or probability column, so its order is unknown. "
+    "Name one with --column rank=HEADER or --column score=HEADER.",
+    "--column score=HEADER uses the scores.",
+)
 _ROUNDING = 0.01
 
 
@@ -37,32 +53,31 @@ def read_policy(source: Source, name: str, log: Log, columns: Mapping[str, str])
     # `--column rank=...` may well be meant for the log alone, so it is a wish and not a demand.
     fields = dict(_FIELDS)
     if "rank" in columns:
-        fields["rank"] = Field("number", False, (columns["rank"], *usual_names("rank")))
+        fields["rank"] = replace(fields["rank"], names=(columns["rank"], *usual_names("rank")))
     named = {role: header for role, header in columns.items() if role in fields and role != "rank"}
     if "user" in named:
         fields["user"] = Field("id", False, (named.pop("user"), *usual_names("user")))
     if "score" in named:
         del fields["rank"]
     table = read_table(source, fields, columns=named, label=f'policy "{name}"')
-    frame = table.frame
-    if not len(frame):
-        raise InputError(f"{table.label} has no rows.")
-    personal, random = "user" in frame, "probability" in frame
+    personal, random = "user" in table.frame, "probability" in table.frame
     if personal and "user" in log.missing:
         raise InputError(
             f"{table.label} is by user, but the log has no user column. Name it with --column "
             "user=HEADER, or drop the policy's user column to give everyone the same list."
         )
+    lists = None if random else read_lists(table, _RULE, log.item_ids)
+    table = lists.table if lists else table
     item = _codes(table, "item", log.item_ids[:-1])
-    plan = _codes(table, "user", log.user_ids) if personal else np.zeros(len(frame), np.int32)
-    found = _chances(table, plan, item, log) if random else _lists(table, plan, item)
+    plan = _codes(table, "user", log.user_ids) if personal else np.zeros(len(item), np.int32)
+    found = _placements(lists, plan, item) if lists else _chances(table, plan, item, log)
     unread = [header for header in table.headers if header and header not in table.roles.values()]
     if unread and not personal:
-        message = (
+        warn(
+            "policy_without_users",
             f"{table.label} has no user column, so it is one policy for everyone. If one of "
-            f"{listed(unread)} names the user, pass --column user=HEADER."
+            f"{listed(unread)} names the user, pass --column user=HEADER.",
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
     found = found._replace(item=np.minimum(found.item, log.n_items - 1))
     return PolicyFile(found, personal, random, table)
 
@@ -72,10 +87,10 @@ def _codes(table: Table, role: str, ids: Array) -> Ints:
     return align_ids([known, table.frame[role]], ["the log", table.label], role)[0][1]
 
 
-def _warn(table: Table, rows: Ints, text: str) -> None:
+def _warn(code: str, table: Table, rows: Ints, text: str) -> None:
     if len(rows):
         more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
-        warnings.warn(f"{table.where(int(rows.min()))}{more}: {text}", DataWarning, stacklevel=2)
+        warn(code, f"{table.where(int(rows.min()))}{more}: {text}")
 
 
 def _refuse(table: Table, bad: Bools, text: str) -> None:
@@ -83,31 +98,19 @@ def _refuse(table: Table, bad: Bools, text: str) -> None:
         raise InputError(f"{table.where(int(bad.argmax()))}: {text}")
 
 
-def _repeats(*keys: Array) -> Bools:
-    return np.asarray(pd.DataFrame(dict(enumerate(keys))).duplicated())
-
-
-def _lists(table: Table, plan: Ints, item: Ints) -> Placements:
-    frame = table.frame
-    by = next((role for role in ("rank", "score") if role in frame), None)
-    if by is None:
+def _placements(lists: RankedRows, plan: Ints, item: Ints) -> Placements:
+    table, by, badness = lists.table, lists.ordered_by, -lists.merit
+    frame, ids = table.frame, table.frame["item"].cat
+    priority = text_order(ids.categories.to_numpy(object))[ids.codes]
+    order, repeated = in_order(plan, item, lists.merit, priority)
+    if "user" not in frame and len(repeated):
         raise InputError(
-            f"{table.label} has no rank, score or probability column, so its order is unknown. "
-            "Name one with --column rank=HEADER or --column score=HEADER."
-        )
-    badness = frame[by].to_numpy() * (1 if by == "rank" else -1)
-    ids: Any = frame["item"].cat
-    text_order = np.argsort(np.argsort(ids.categories.to_numpy(object)))[ids.codes]
-    order = np.lexsort((-text_order, badness, plan))
-    repeated = _repeats(plan[order], item[order])
-    if "user" not in frame and repeated.any():
-        raise InputError(
-            f"{table.where(int(order[repeated].min()))}: this item is listed twice in one list for "
+            f"{table.where(int(repeated.min()))}: this item is listed twice in one list for "
             "everyone. Name the user column with --column user=HEADER or, for a random policy, "
             "add a probability column."
         )
-    _warn(table, order[repeated], "this item is a duplicate. It counts once, at its best place.")
-    order = order[~repeated]
+    text = "this item is a duplicate. It counts once, at its best place."
+    _warn("repeated", table, repeated, text)
     same_list = np.diff(plan[order], prepend=-1) == 0
     step = np.diff(badness[order], prepend=0)
     tied = order[same_list & (step == 0)]
@@ -116,15 +119,17 @@ def _lists(table: Table, plan: Ints, item: Ints) -> Placements:
             f"{table.where(int(tied.min()))}: two items share this rank. Name the user column "
             "with --column user=HEADER or, for a random policy, add a probability column."
         )
-    _warn(table, tied, f"tied {by}s, which break by descending item id text.")
-    if by == "rank" and not repeated.any() and not len(tied):
+    _warn("tied", table, tied, f"tied {by}s, which break by descending item id text.")
+    if by == "rank" and not len(repeated) and not len(tied):
         gaps = order[np.where(same_list, step, badness[order]) > 1]
-        _warn(table, gaps, "a gap in the ranks. Ranks only give the order, so it is closed.")
+        text = "a gap in the ranks. Ranks only give the order, so it is closed."
+        _warn("rank_gaps", table, gaps, text)
     rank = np.arange(len(order)) - np.searchsorted(plan[order], plan[order]) + 1
     return Placements(plan[order], rank, item[order], np.ones(len(order)))
 
 
 def _ranks(table: Table, log: Log) -> Ints:
+    require_numbers(table, "rank")
     if "rank" not in table.frame:
         if log.rows.rank.max() > 1:
             raise InputError(
@@ -143,7 +148,8 @@ def _ranks(table: Table, log: Log) -> Ints:
 def _chances(table: Table, plan: Ints, item: Ints, log: Log) -> Placements:
     chance, rank = table.frame["probability"].to_numpy(), _ranks(table, log)
     _refuse(table, (chance < 0) | (chance > 1), "a probability must be from 0 to 1.")
-    _refuse(table, _repeats(plan, rank, item), "this item and rank came earlier too. Keep one row.")
+    repeated = pd.DataFrame({"plan": plan, "rank": rank, "item": item}).duplicated().to_numpy()
+    _refuse(table, repeated, "this item and rank came earlier too. Keep one row.")
     total = _totals(chance, plan, rank)
     if (off := np.abs(total - 1) > _ROUNDING + 1e-9).any():
         row, whose = int(off.argmax()), "this user's" if "user" in table.frame else "the"
@@ -153,7 +159,8 @@ def _chances(table: Table, plan: Ints, item: Ints, log: Log) -> Placements:
             "--column score=HEADER."
         )
     twice = np.flatnonzero(_totals(chance, plan, item) > 1 + _ROUNDING)
-    _warn(table, twice, "this item's chances add up to more than 1, so a slate may repeat it.")
+    text = "this item's chances add up to more than 1, so a slate may repeat it."
+    _warn("repeated", table, twice, text)
     order = np.lexsort((rank, plan))
     order = order[chance[order] > 0]
     return Placements(plan[order], rank[order], item[order], (chance / total)[order])
