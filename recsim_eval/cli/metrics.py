@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recsim_eval.cli.columns import add_column_option, parse_columns
+from recsim_eval.cli.gate import add_fail_on, gate
+from recsim_eval.cli.metrics_gate import standings
 from recsim_eval.cli.metrics_report import print_report
 from recsim_eval.cli.output import print_json, tell
 from recsim_eval.core.errors import InputError
@@ -61,13 +63,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--per-user", type=Path, metavar="FILE", help="write each user's values as CSV")
     add("--force", action="store_true", help="replace the --per-user file if it exists")
     add("--json", action="store_true", help="print one list of records")
+    add_fail_on(parser, "a system, against the first,")
     group = parser.add_argument_group("conventions", "The first choice of each is the default.")
     for name, choices in CHOICES.items():
         flag = f"--{name.replace('_', '-')}"
         group.add_argument(flag, choices=choices, default=choices[0], help=EXPLANATIONS[name])
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     recs, columns, custom = _systems(args.recs), parse_columns(args), _custom(args.custom)
     if args.per_user:
         check_new_file(args.per_user, args.force)
@@ -92,12 +95,14 @@ def run(args: argparse.Namespace) -> None:
     )
     for note in result.notes:
         tell(note)
+    standing = standings(result, chosen=bool(args.only)) if args.fail_on else {}
     if args.per_user:
         _write_per_user(result.per_user, args.per_user)
     if args.json:
         print_json(_records(result))
     else:
         print_report(result)
+    return gate(args.fail_on, standing)
 
 
 def _systems(texts: Sequence[str]) -> dict[str, str]:
@@ -146,7 +151,8 @@ def _records(result: MetricsResult) -> pd.DataFrame:
         records = records.join(named, on=keys)
     tests = result.comparisons
     if len(tests):
-        tests = tests[tests["baseline"] == records["system"].iloc[0]].drop(columns="users")
+        tests = tests[tests["baseline"] == records["system"].iloc[0]]
+        tests = tests.drop(columns=["users", "lower_is_better"])
         named = tests.rename(columns={"low": "difference_low", "high": "difference_high"})
         records = records.join(named.set_index(keys), on=keys)
     return records

@@ -6,6 +6,7 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from recsim_eval.cli.output import print_table, say
+from recsim_eval.core.wording import p_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,10 +20,6 @@ def _number(value: float, sign: str = "") -> str:
 
 def _interval(row: Any, sign: str = "") -> str:
     return "n/a" if isnan(row.low) else f"{_number(row.low, sign)} to {_number(row.high, sign)}"
-
-
-def _p(value: float) -> str:
-    return "n/a" if isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
 def _print_estimates(table: pd.DataFrame, labels: list[str]) -> None:
@@ -61,8 +58,8 @@ def print_report(result: MetricsResult) -> None:
                     row.metric,
                     _number(row.difference, "+"),
                     _interval(row, "+"),
-                    _p(row.p_value),
-                    _p(row.p_adjusted),
+                    p_value(row.p_value),
+                    p_value(row.p_adjusted),
                 ]
                 for row in tests.itertuples()
             ),
