@@ -1,6 +1,7 @@
 """`kind: python`: the one way in which a config runs its author's code."""
 
 import importlib
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from pydantic import Field, JsonValue, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.own_code import contained
 from recsim_eval.core.spec import Spec
 
 
@@ -104,9 +106,14 @@ def _forget_namesake(top: str, folder: Path) -> None:
 
 @contextmanager
 def blame(action: str) -> Iterator[None]:
-    """Turn a failure in users' code into one message that names the action and the line."""
+    """Turn a failure in users' code into one message that names the action and the line.
+
+    An action that holds a plugin's label, `module:Class`, runs in that module's current folder.
+    """
+    module = re.search(r"[\w.]+(?=:)", action)
     try:
-        yield
+        with contained(module[0] if module else action):
+            yield
     except (InputError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
