@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from recsim_eval.api.result import Result
+from recsim_eval.api.saving import save
 from recsim_eval.config.document import ConfigSource
 from recsim_eval.config.load import load_config, read_document, validate
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.errors import InputError
-from recsim_eval.core.files import PathLike, new_folder
+from recsim_eval.core.files import PathLike
 from recsim_eval.core.log import Log
 from recsim_eval.core.log_files import read_saved_log
-from recsim_eval.report.page import write_report
-from recsim_eval.studies.folder import read_results, write_results
+from recsim_eval.core.own_code import showing_warnings_once
+from recsim_eval.studies.folder import read_results
 from recsim_eval.studies.simulation import simulate_log
 from recsim_eval.studies.study import Progress, run_study
 
@@ -40,12 +41,10 @@ def run(
 def run_checked(
     config: StudyConfig, out: Path | None, workers: int | None, force: bool, progress: Progress
 ) -> Result:
-    if out is None:
-        return Result(run_study(config, workers, None, progress), partial(simulate_log, config))
-    with new_folder(out, force) as draft:
-        results = run_study(config, workers, draft, progress)
-        write_results(results, draft)
-        write_report(results, draft)
+    with showing_warnings_once():
+        if out is None:
+            return Result(run_study(config, workers, None, progress), partial(simulate_log, config))
+        results = save(lambda draft: run_study(config, workers, draft, progress), out, force)
     return Result(results, _log_in(out))
 
 

@@ -1,23 +1,23 @@
 """Running sweeps from Python."""
 
 import tempfile
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from recsim_eval.api.result import Result
+from recsim_eval.api.saving import save
 from recsim_eval.api.studies import check_workers
 from recsim_eval.config.document import ConfigSource
 from recsim_eval.config.load import read_document
-from recsim_eval.core.errors import DataWarning, InputError
-from recsim_eval.core.files import PathLike, check_new_folder, new_folder
-from recsim_eval.report.page import write_report
-from recsim_eval.studies.folder import write_results
+from recsim_eval.core.errors import InputError
+from recsim_eval.core.files import PathLike, check_new_folder
+from recsim_eval.core.notices import warn
+from recsim_eval.core.own_code import showing_warnings_once
 from recsim_eval.sweep.checkpoints import open_checkpoints, partial_folder
 from recsim_eval.sweep.grid import Cell, Grid, read_grid
-from recsim_eval.sweep.inputs import Inputs
+from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import Finished
 from recsim_eval.sweep.runner import Runner, Watcher, open_workers
 from recsim_eval.sweep.tables import sweep_results
@@ -58,7 +58,7 @@ def run_sweep(
     folder = None if out is None else Path(out)
     result = sweep_checked(grid, folder, workers, scheduler, force, watcher)
     for message in watcher.messages:
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn("cell_failed", message)
     return result
 
 
@@ -70,21 +70,19 @@ def sweep_checked(
     force: bool,
     watcher: Watcher,
 ) -> Result:
-    with ExitStack() as stack:
+    with showing_warnings_once(), ExitStack() as stack:
         if out is None:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()), "sweep")
         else:
             check_new_folder(out, force)
             folder = partial_folder(out)
-        inputs = Inputs()
+        inputs = UserFiles()
         saved = stack.enter_context(open_checkpoints(folder, grid, inputs, force))
         with open_workers(grid, inputs, workers, scheduler) as team:
             outcomes = Runner(grid, saved, team, watcher).run()
         results = sweep_results(grid, outcomes)
         if out is not None:
-            with new_folder(out, force) as draft:
-                write_results(results, draft)
-                write_report(results, draft)
+            save(lambda _: results, out, force)
         # After a failure the finished cells stay, so that a retry runs only the others.
         if all(isinstance(outcome, Finished) for outcome in outcomes):
             saved.discard()

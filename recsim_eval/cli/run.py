@@ -10,7 +10,7 @@ HELP = "run an offline-versus-online study"
 add_arguments = add_config_options
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     from recsim_eval.config.load import validate
 
     config, out = validate(document_from(args)), out_folder(args)
@@ -23,4 +23,7 @@ def run(args: argparse.Namespace) -> None:
         result = run_checked(config, out, args.workers, args.force, progress)
     print_verdict(result)
     say()
+    if not (out / "report.html").is_file():  # a warning has said why
+        return 1
     say(f"Wrote {out}. Open {out / 'report.html'} for the whole picture.")
+    return 0

@@ -41,4 +41,4 @@ def run(args: argparse.Namespace) -> int:
     except (KeyboardInterrupt, OSError):
         tell_how_to_resume(out)
         raise
-    return print_sweep(result, out)
+    return print_sweep(result, out) or int(not (out / "report.html").is_file())

@@ -92,6 +92,7 @@ def read_results(folder: Path) -> Results:
                 f"{folder} has format {manifest['format_version']}, from a newer recsim-eval; this "
                 f"one reads up to {FORMAT_VERSION}. Upgrade to open it."
             )
+        manifest.pop("files", None)  # they describe the folder, not the result
         tables, has_summary = {}, manifest["kind"] != "log"
         for name, expected in manifest["tables"].items():
             path = folder / f"{Path(name).name}.csv"

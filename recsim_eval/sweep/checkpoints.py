@@ -5,11 +5,11 @@ settings, code or versions is never picked up.
 """
 
 import json
-import shutil
-import warnings
+import os
+import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recsim_eval.config.load import resolved
-from recsim_eval.core.errors import DataWarning, InputError
-from recsim_eval.core.files import write_file
+from recsim_eval.core.errors import InputError
+from recsim_eval.core.files import PROGRESS_INSIDE, is_draft, write_file
+from recsim_eval.core.notices import warn
 from recsim_eval.studies.folder import gather
 from recsim_eval.sweep.grid import Cell, Grid
-from recsim_eval.sweep.inputs import Inputs, Outside, digest_of, with_outside_parts
+from recsim_eval.sweep.inputs import Outside, UserFiles, digest_of, with_outside_parts
 
 _RECORD, _LOCK = "sweep.json", "sweep.lock"
+_CHECKPOINT = re.compile(r"[0-9a-f]{24}-\d+\.zip")
 
 
 def versions() -> dict[str, str]:
@@ -33,8 +35,15 @@ def versions() -> dict[str, str]:
 
 
 def partial_folder(out: Path) -> Path:
-    out = out.resolve() if out.is_symlink() else out
-    return out.with_name(f"{out.name}.partial")
+    """Beside `out`, or inside it if it is a volume of its own or all that can be written."""
+    out = out.resolve() if out.is_symlink() or out.name in ("", "..") else out
+    beside, inside = out.parent / f"{out.name}.partial", out / PROGRESS_INSIDE
+    is_apart = os.path.ismount(out) or (out.is_dir() and not os.access(out.parent, os.W_OK))
+    return inside if inside.exists() or (is_apart and not beside.exists()) else beside
+
+
+def _checkpoints_in(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*.zip") if _CHECKPOINT.fullmatch(path.name)]
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Checkpoints:
                     return True
         except Exception:  # damage shows as any of a dozen errors, and each has the same cure
             pass
-        warnings.warn(f"{path} is damaged, so that run will be repeated.", DataWarning, 2)
+        warn("damaged_checkpoint", f"{path} is damaged, so that run will be repeated.")
         return False
 
     def save(self, cell: Cell, replicate: int, content: bytes) -> None:
@@ -62,7 +71,7 @@ class Checkpoints:
         return [self._path(cell, index).read_bytes() for index in range(cell.config.replicates)]
 
     def discard(self) -> None:
-        for path in self.folder.glob("*.zip"):
+        for path in _checkpoints_in(self.folder):
             path.unlink()
 
     def _path(self, cell: Cell, replicate: int) -> Path:
@@ -71,7 +80,7 @@ class Checkpoints:
 
 @contextmanager
 def open_checkpoints(
-    folder: Path, grid: Grid, inputs: Inputs, force: bool
+    folder: Path, grid: Grid, inputs: UserFiles, force: bool
 ) -> Iterator[Checkpoints]:
     """Lock the folder. It is removed on the way out if it holds no finished work."""
     settings = [json.dumps(_portable(cell)) for cell in grid.cells]
@@ -86,8 +95,10 @@ def open_checkpoints(
         try:
             yield Checkpoints(folder, names)
         finally:
-            if not any(folder.glob("*.zip")):
-                shutil.rmtree(folder, ignore_errors=True)
+            if not _checkpoints_in(folder):
+                for path in folder.glob("*"):
+                    if path.name == _RECORD or is_draft(path.name):
+                        path.unlink()
 
 
 def _portable(cell: Cell) -> dict[str, Any]:
@@ -101,8 +112,7 @@ def _portable(cell: Cell) -> dict[str, Any]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    held = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    if folder.is_file() or (held and not held & {_RECORD, _LOCK}):
+    if folder.is_file() or (any(folder.glob("*")) and not _is_a_sweeps(folder)):
         raise InputError(
             f"{folder} is where this sweep keeps its progress, but something else is there. "
             "Move it, or choose another folder."
@@ -119,6 +129,19 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        # Windows cannot delete a file that is held, so the folder goes only now, if it is empty.
+        if not (folder / _RECORD).exists():
+            with suppress(OSError):
+                (folder / _LOCK).unlink(missing_ok=True)
+                folder.rmdir()
+
+
+def _is_a_sweeps(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        match json.loads((folder / _RECORD).read_bytes()):
+            case {"versions": {"recsim-eval": str()}, "config": str(), "code": str()}:
+                return True
+    return (folder / _LOCK).exists() or bool(_checkpoints_in(folder))
 
 
 def _check_same(folder: Path, record: dict[str, Any]) -> None:

@@ -6,7 +6,6 @@ import secrets
 import shutil
 import threading
 import time
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -18,9 +17,10 @@ import distributed
 from distributed.comm.addressing import get_address_host_port
 from loky.backend.reduction import dumps
 
-from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.sweep.checkpoints import versions
-from recsim_eval.sweep.inputs import Inputs
+from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import DIED, Failure, Job, failure_from
 from recsim_eval.sweep.parcel import Parcel, anchored
 
@@ -59,7 +59,7 @@ def _work(delivery_name: str, job: bytes) -> Any:
         return delivery.unpacked.relocated(pickle.loads(job))()
 
 
-class Cluster:
+class ClusterWorkers:
     def __init__(self, client: Any, address: str, delivery_name: str) -> None:
         self._client, self._address, self._delivery_name = client, address, delivery_name
         self._last_seen, self._told = time.monotonic(), False
@@ -109,7 +109,7 @@ class Cluster:
         elif waited > FIRST_WORKER_SECONDS and not self._told:
             self._told = True
             minutes = NO_WORKER_SECONDS // 60
-            warnings.warn(f"No worker is left. Waiting {minutes} minutes for one.", DataWarning, 2)
+            warn("no_workers", f"No worker is left. Waiting {minutes} minutes for one.")
         return max(count, 1)
 
     def _lost(self) -> ConnectionError:
@@ -117,13 +117,13 @@ class Cluster:
 
 
 @contextmanager
-def cluster_workers(address: str, inputs: Inputs) -> Iterator[Cluster]:
+def cluster_workers(address: str, inputs: UserFiles) -> Iterator[ClusterWorkers]:
     delivery = _Delivery(Parcel.of(inputs), f"recsim-eval-{secrets.token_hex(8)}")
     with _quiet_logs(), _connect(address) as client:
         _check_workers(client, address)
         client.register_plugin(delivery)
         try:
-            yield Cluster(client, address, delivery.name)
+            yield ClusterWorkers(client, address, delivery.name)
         finally:
             if client.status == "running":
                 with suppress(Exception):
@@ -187,7 +187,7 @@ def _check_workers(client: Any, address: str) -> None:
                 "every worker."
             )
     for message in _doubts(client):
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn("other_versions", message)
 
 
 def _doubts(client: Any) -> Iterator[str]:

@@ -33,7 +33,7 @@ def with_outside_parts(value: Any, change: Callable[[Outside], Outside]) -> Any:
 
 
 @dataclass
-class Inputs:
+class UserFiles:
     """Gathers the files that studies need, as paths under the folder that each starts from."""
 
     files: dict[Path, set[Path]] = field(default_factory=dict)

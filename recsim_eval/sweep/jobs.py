@@ -14,6 +14,7 @@ import pyarrow as pa
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.own_code import showing_warnings_once
 from recsim_eval.studies.agreement import spread
 from recsim_eval.studies.folder import Results
 from recsim_eval.studies.ranks import kendall_tau, shortlist_outcome
@@ -42,7 +43,8 @@ class Job:
 
     def __call__(self) -> Any:
         try:
-            return self.task(self.config, self.argument)
+            with showing_warnings_once():  # on a cluster, in the worker's own log
+                return self.task(self.config, self.argument)
         except (Exception, SystemExit) as error:
             return failure_from(error)
 

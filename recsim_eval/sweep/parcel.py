@@ -2,14 +2,13 @@
 
 import importlib
 import sys
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from recsim_eval.core.errors import DataWarning
+from recsim_eval.core.notices import warn
 from recsim_eval.recommenders.outside import Precomputed
-from recsim_eval.sweep.inputs import Inputs, Outside, with_outside_parts
+from recsim_eval.sweep.inputs import Outside, UserFiles, with_outside_parts
 from recsim_eval.sweep.jobs import Job
 
 MAX_BYTES = 100_000_000
@@ -21,7 +20,7 @@ class Parcel:
     import_roots: list[str]
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Self:
+    def of(cls, inputs: UserFiles) -> Self:
         files, room = {}, MAX_BYTES
         for root, names in inputs.files.items():
             size = sum((root / name).stat().st_size for name in names)
@@ -33,7 +32,7 @@ class Parcel:
                 f"The code and files in {root} ({size / 1e6:,.0f} MB) pass the limit of "
                 f"{MAX_BYTES / 1e6:.0f} MB and are not sent. Each worker needs them at that path."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn("files_not_sent", message)
         return cls(files, sorted(map(str, inputs.import_roots)))
 
     def unpack(self, scratch: Path) -> "Unpacked":

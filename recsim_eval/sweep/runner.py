@@ -10,7 +10,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.studies.study import warn_of_quadratic_models, workers_for
 from recsim_eval.sweep.checkpoints import Checkpoints
 from recsim_eval.sweep.grid import Cell, Grid
-from recsim_eval.sweep.inputs import Inputs
+from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import Failure, Finished, Job, combine_task, replicate_task
 from recsim_eval.sweep.local import local_workers
 from recsim_eval.sweep.pace import Pace, size_of
@@ -45,7 +45,7 @@ class Watcher:
 
 
 def open_workers(
-    grid: Grid, inputs: Inputs, count: int | None, scheduler: str | None
+    grid: Grid, inputs: UserFiles, count: int | None, scheduler: str | None
 ) -> AbstractContextManager[Workers]:
     configs = (cell.config for cell in grid.cells)
     largest = max(configs, key=lambda config: sum(bytes_needed(config, log_only=False).values()))

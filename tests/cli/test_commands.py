@@ -4,13 +4,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import pandas as pd
 import pytest
 
 import recsim_eval
+from recsim_eval.api import saving
 from recsim_eval.config.packaged import packaged_configs
+from recsim_eval.studies.folder import write_results
 
 CONFIG = """
 replicates: 1
@@ -33,6 +36,7 @@ class MyRanker:
     def score(self, users):
         return np.tile(self.counts, (len(users), 1))
 """
+RUN = [sys.executable, "-m", "recsim_eval", "run", "project/study.yaml", "--out=out"]
 HEADERS = {
     "offline": "replicate candidate metric value low high",
     "online": "replicate candidate outcome source value low high lift lift_low lift_high p_value",
@@ -143,10 +147,52 @@ def test_a_full_disk_leaves_no_folder(cli, home, monkeypatch):
     assert (code, "No space left" in err, left_in(home)) == (1, True, [])
 
 
+def test_a_fault_in_the_report_keeps_the_tables(cli, home, monkeypatch):
+    monkeypatch.setattr(saving, "write_report", lambda *_: 1 / 0)
+    code, _, err = cli("run", "project/study.yaml", "--out", "out")
+    assert (code, "The tables are saved in out" in err) == (1, True)
+    assert len(recsim_eval.load("out").offline)
+
+
+def test_tables_that_do_not_fit_their_disk_are_kept_elsewhere(cli, home, monkeypatch):
+    def write_elsewhere(results, folder):
+        if folder.parent == home:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_results(results, folder)
+
+    monkeypatch.setattr(saving, "write_results", write_elsewhere)
+    monkeypatch.setattr(tempfile, "tempdir", str(home / "project"))
+    code, _, err = cli("run", "project/study.yaml", "--out", "out")
+    [kept] = home.glob("project/recsim-eval-*")
+    assert (code, f"The tables are in {kept}" in err) == (1, True)
+    assert len(recsim_eval.load(kept).offline)
+
+
+def test_a_model_that_moves_prints_and_warns_in_workers_disturbs_nothing(home):
+    noise = """
+        import os, warnings
+        os.chdir("/")
+        print("fitting")
+        warnings.warn("did not converge")
+        return self
+"""
+    model = MODEL.replace("\n        return self\n", noise) + "import os; os.chdir('project')"
+    (home / "project/my_models.py").write_text(model)
+    command = [*RUN, "--set=replicates=2", "--workers=2"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("fitting" in done.stdout, "fitting" in done.stderr) == (False, True)
+    assert done.stderr.count("did not converge") == 1
+    assert (home / "out/report.html").is_file()
+
+
 def test_ctrl_c_leaves_no_folder(home):
-    command = [sys.executable, "-m", "recsim_eval", "run", "project/study.yaml", "--out=out"]
-    command += ["--set=replicates=2000", "--workers=2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    def heed_ctrl_c():  # a background job ignores it, and so would its children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = [*RUN, "--set=replicates=2000", "--workers=2"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
         while process.poll() is None and not list(home.glob(".out*/log.parquet")):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

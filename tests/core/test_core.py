@@ -8,7 +8,6 @@ from scipy import stats
 import recsim_eval
 from recsim_eval.core import ranking
 from recsim_eval.core.estimate import mean_estimate
-from recsim_eval.core.files import new_folder
 from recsim_eval.core.log import merge
 from recsim_eval.core.log_files import LogWriter, read_saved_log
 from recsim_eval.core.ranking import ItemSets, top_items
@@ -102,17 +101,3 @@ def test_a_saved_log_reopens_whole(log, tmp_path):
 def test_text_in_a_cell_is_never_a_formula_and_comes_back(text):
     assert not to_cell(text).startswith(("=", "+", "-", "@", "\t", "\r"))
     assert from_cell(to_cell(text)) == text
-
-
-def test_a_failed_replacement_keeps_the_old_folder(tmp_path):
-    (out := tmp_path / "out").mkdir()
-    (out / "manifest.json").write_text('{"recsim-eval": 1}')
-
-    def fail_midway():
-        with new_folder(out, force=True) as draft:
-            (draft / "half").touch()
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        fail_midway()
-    assert [path.name for path in tmp_path.rglob("*")] == ["out", "manifest.json"]

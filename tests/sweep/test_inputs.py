@@ -6,13 +6,13 @@ import pytest
 from recsim_eval import DataWarning
 from recsim_eval.config.load import load_config
 from recsim_eval.sweep import parcel
-from recsim_eval.sweep.inputs import Inputs
+from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import Job, combine_task, replicate_task
 from recsim_eval.sweep.parcel import Parcel, anchored
 
 
 def inputs_of(config):
-    inputs = Inputs()
+    inputs = UserFiles()
     inputs.add(config)
     return inputs
 
@@ -79,6 +79,6 @@ def test_an_edit_to_a_class_with_no_source_file_changes_the_digest():
         namespace = {"__name__": "a_notebook"}
         exec(f"class Mine:\n    def fit(self, log, rng):\n        return log ** {power}", namespace)
         candidates = {"mine": {"kind": "python", "target": namespace["Mine"]}}
-        return Inputs().add(load_config({"candidates": candidates}))
+        return UserFiles().add(load_config({"candidates": candidates}))
 
     assert digest(2) == digest(2) != digest(3)

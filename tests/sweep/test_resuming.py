@@ -1,11 +1,13 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import recsim_eval
-from recsim_eval.sweep.checkpoints import Checkpoints
+from recsim_eval.sweep.checkpoints import Checkpoints, partial_folder
 
 SHORT = ("--set", "replicates=1")
 
@@ -118,8 +120,33 @@ def test_a_damaged_checkpoint_is_made_again(cli, stopped, unbroken):
     assert recsim_eval.load(stopped.out).online.equals(expected)
 
 
+def test_a_finished_sweep_clears_only_its_own_files_and_only_once_unlocked(
+    cli, stopped, monkeypatch
+):
+    (stopped.partial / "mine.zip").touch()
+    release, seen = FileLock.release, []
+
+    def note_and_release(lock, *args, **kwargs):
+        if lock.is_locked:
+            seen.append(Path(lock.lock_file).exists())
+        release(lock, *args, **kwargs)
+
+    monkeypatch.setattr(FileLock, "release", note_and_release)
+    assert cli(*stopped.sweep(*SHORT))[0] == 0
+    assert (seen, [path.name for path in stopped.partial.iterdir()]) == ([True], ["mine.zip"])
+
+
+def test_a_sweep_on_a_volume_keeps_its_progress_there(cli, project, no_processes, monkeypatch):
+    project.out.mkdir()
+    monkeypatch.setattr("os.path.ismount", lambda path: path == project.out)
+    assert partial_folder(project.out).parent == project.out
+    assert cli(*project.sweep(*SHORT))[0] == 0
+    assert not list(project.out.glob(".*"))
+
+
 def test_a_folder_of_the_users_own_is_left_alone(cli, project):
     shutil.copytree(project.source, project.partial)
+    (project.partial / "sweep.json").write_text('{"tool": "recsim-eval"}')
     code, _, err = cli(*project.sweep("--force"))
     assert code == 2
     assert "something else is there" in err
