@@ -6,13 +6,13 @@ from typing import Any
 from recsim_eval.config.load import validate_recommender
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model
 from recsim_eval.core.stream import Stream
 from recsim_eval.recommenders.base import Fitter
 from recsim_eval.studies.precomputed import read_scores
 
 
-def fit(recommender: str | Mapping[str, Any], log: Log, *, seed: int = 0) -> Scorer:
+def fit(recommender: str | Mapping[str, Any], log: Log, *, seed: int = 0) -> Model:
     """Fit a recommender, given as in a config: `"ease"` or `{"kind": "als", "factors": 32}`.
 
     The result's `score(users)` takes an array of user indices and gives a (users, items) array.

@@ -5,6 +5,7 @@ import numpy as np
 from recsim_eval.calibration import traits
 from recsim_eval.calibration.dials import Dial, log_odds
 from recsim_eval.calibration.plan import Plan
+from recsim_eval.worlds.fitted import TOO_FEW_PURCHASES
 
 _FEWEST_RESPONSES = 10
 
@@ -54,7 +55,7 @@ def _conversions(plan: Plan) -> None:
     else:
         plan.targets.pop("conversion_rate", None)
         plan.assume(
-            "The log has too few purchases, so 2% of clicks on random items convert. Results for "
+            f"{TOO_FEW_PURCHASES}, so 2% of clicks on random items convert. Results for "
             "conversion and revenue rest on that.",
             {"conversion_rate": 0.02},
         )

@@ -1,6 +1,7 @@
 """Checks that span several settings. Each yields the path to blame and what is wrong."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,9 +12,15 @@ from recsim_eval.config.study import StudyConfig
 from recsim_eval.config.yaml_text import KeyPath
 from recsim_eval.core.errors import suggest
 from recsim_eval.recommenders.outside import Precomputed
+from recsim_eval.worlds.spec import WorldSpec
 
 Problems = Iterator[tuple[KeyPath, str]]
 _FEWEST_SLATES = 10
+_OF_INVENTED_PEOPLE = (
+    "fitted", "tastes", "catalogue", "clicks", "boredom", "drift", "satisfaction.rate",
+    "satisfaction.taste_weight", "satisfaction.quality_weight", "conversions.enjoyment_weight",
+    "conversions.price_sensitivity",
+)  # fmt: skip
 
 
 def booleans_as_numbers(given: Any, read: Any, path: KeyPath = ()) -> Problems:
@@ -27,6 +34,16 @@ def booleans_as_numbers(given: Any, read: Any, path: KeyPath = ()) -> Problems:
     elif isinstance(given, list) and isinstance(read, tuple):
         for value in given:
             yield from booleans_as_numbers(value, next(iter(read), None), path)
+
+
+def in_the_world(world: WorldSpec) -> Problems:
+    if not world.has_real_people:
+        return
+    usual = WorldSpec()
+    for dotted in _OF_INVENTED_PEOPLE:
+        if attrgetter(dotted)(world) != attrgetter(dotted)(usual):
+            problem = f"has no effect, since the users and items come from the {world.rung}."
+            yield ("world", *dotted.split(".")), f"{problem} Remove it."
 
 
 def in_any_run(config: StudyConfig, log_only: bool) -> Problems:

@@ -18,6 +18,7 @@ from recsim_eval.core.plugins import Plugin, module_is_in
 from recsim_eval.core.spec import Spec
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.spec import RecommenderSpec
+from recsim_eval.worlds.spec import WorldSpec
 
 Root = TypeVar("Root", bound=Spec)
 
@@ -34,6 +35,9 @@ def read_document(
 def validate(document: Document, log_only: bool = False) -> StudyConfig:
     """Check everything that can be checked before any work, users' imports last."""
     config = _parse(document, StudyConfig)
+    for path, problem in checks.in_the_world(config.world):
+        raise InputError(f"{document.where(path)}: {'.'.join(map(str, path))} {problem}")
+    config = config.model_copy(update={"world": _sized(config.world, document)})
     problems = chain(
         checks.booleans_as_numbers(document.data, config),
         checks.in_any_run(config, log_only),
@@ -49,6 +53,27 @@ def validate(document: Document, log_only: bool = False) -> StudyConfig:
                 where = f"{document.where((*path, 'target'))}: {'.'.join(map(str, path))}"
                 raise InputError(f"{where}: {error}") from error.__cause__
     return config
+
+
+def _sized(world: WorldSpec, document: Document) -> WorldSpec:
+    """A world whose people come from a file has that file's numbers of users and items."""
+    if world.matrix is None:
+        return world
+    from recsim_eval.worlds.matrix import read_answers
+
+    key = ("world", world.rung)
+    try:
+        people = read_answers(world.matrix)
+    except InputError as error:
+        raise InputError(f"{document.where(key)}: {'.'.join(key)}: {error}") from None
+    sizes = {"users": len(people.user_ids), "items": len(people.item_ids)}
+    for name, size in sizes.items():
+        if name in world.model_fields_set and getattr(world, name) != size:
+            raise InputError(
+                f"{document.where(('world', name))}: world.{name} is {getattr(world, name):,}, but "
+                f"the {world.rung} has {size:,}. Remove world.{name}."
+            )
+    return world.model_copy(update=sizes)
 
 
 class _Alone(Spec):
@@ -84,12 +109,15 @@ def resolved(config: StudyConfig) -> dict[str, Any]:
     return data
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _anchored(value: Any, folder: Path, path: KeyPath = ()) -> Any:
     """Note the config's folder in each spec that names a module or a file there."""
+    names_a_file = path in (("world", "matrix"), ("world", "twin"))
+    if names_a_file and isinstance(value, str | Path):
+        value = {"path": value}
     if not isinstance(value, Mapping):
         return value
     group = {
-        key: inner if key in ("params", "sweep") else _anchored(inner, folder)
+        key: inner if key in ("params", "sweep") else _anchored(inner, folder, (*path, key))
         for key, inner in value.items()
     }
     target, own = group.get("target"), group.get("folder")
@@ -98,7 +126,7 @@ def _anchored(value: Any, folder: Path) -> Any:
         group["folder"] = str(folder / str(own))
     beside = isinstance(target, str) and module_is_in(folder, target.partition(":")[0])
     # A result folder that moves to another machine may bring the module along beside its config.
-    if (beside or group.get("kind") == "file") and not found:
+    if (beside or names_a_file or group.get("kind") == "file") and not found:
         group["folder"] = str(folder)
     return group
 

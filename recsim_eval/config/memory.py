@@ -33,7 +33,7 @@ def slates_per_day(config: StudyConfig) -> float:
 def bytes_needed(config: StudyConfig, log_only: bool) -> dict[str, float]:
     """For one replicate, by what takes it."""
     world, logging = config.world, config.logging
-    depth = logging.policy.exposure(logging.slate_size).depth
+    depth = logging.policy.depth(logging.slate_size)
     day_of_log = slates_per_day(config) * (15 * logging.slate_size + 4 * depth + 50)
     per_user = 200 + 16 * world.dimensions + 8 * world.categories + 4 * depth
     models = logging.recommender.parts() if log_only else config.recommenders()

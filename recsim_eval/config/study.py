@@ -8,7 +8,7 @@ from recsim_eval.abtest.spec import TestSettings
 from recsim_eval.config.defaults import USUAL_CANDIDATES
 from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.spec import KIND_ALONE, Spec
-from recsim_eval.policies.spec import EpsilonGreedy, Policy
+from recsim_eval.policies.spec import EpsilonGreedy, PolicySpec
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.baselines import Popularity
 from recsim_eval.recommenders.spec import RecommenderSpec
@@ -23,10 +23,10 @@ class LoggingSpec(Spec):
     days: int = Field(14, ge=1, le=3650, description="Length of the log.")
     slate_size: int = Field(10, ge=1, le=100, description="Items shown at once, online too.")
     recommender: RecommenderSpec = Field(default_factory=Popularity, description="What ranks.")
-    retrain_days: int | None = Field(
-        7, ge=1, description="Days between refits on its own log; null for never."
+    retrain_days: float | None = Field(
+        7, ge=0.01, description="Days between refits on its own log; null for never."
     )
-    policy: Policy = Field(default_factory=EpsilonGreedy, description="How much it explores.")
+    policy: PolicySpec = Field(default_factory=EpsilonGreedy, description="How much it explores.")
     warmup_days: float = Field(
         1.0, gt=0, le=365, description="Random traffic for the first model. It is not in the log."
     )
@@ -42,11 +42,11 @@ class OnlineSpec(TestSettings):
     control: Name | None = Field(
         None, description="By default, the candidate that is deployed, or else the first."
     )
-    policies: dict[Name, Annotated[Policy, KIND_ALONE]] = Field(
+    policies: dict[Name, Annotated[PolicySpec, KIND_ALONE]] = Field(
         {}, description="Exploration for the candidates named. The rest are served greedily."
     )
-    retrain_days: int | None = Field(
-        None, ge=1, description="Days between refits during the test; null for never."
+    retrain_days: float | None = Field(
+        None, ge=0.01, description="Days between refits during the test; null for never."
     )
     training_data: Literal["per_arm", "shared"] = Field(
         "per_arm", description="Whether a refit in the A/B test sees the other arms' traffic."

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,8 +69,12 @@ class Catalogue(NamedTuple):
 class Log:
     """What was shown to whom, and what they did.
 
-    The public members are `to_pandas`, `n_users`, `n_items`, `user_ids`, `item_ids` and `items`.
-    Users and items are dense indices into `user_ids` and `item_ids`.
+    The public members are `to_pandas`, `n_users`, `n_items`, `user_ids`, `item_ids`, `users` and
+    `items`. Users and items are dense indices into `user_ids` and `item_ids`.
+
+    `user_features`, `item_features` and `context` map a name to an array with an entry for each
+    user, item or slate. They hold only what was known before a slate was served, and no name of
+    theirs is a column of `to_pandas` or `items` already.
     """
 
     slates: Slates
@@ -84,6 +88,9 @@ class Log:
     exclude_clicked: bool = False  # the platform never shows a user an item again after a click
     policy: LoggedPolicy | None = None
     missing: frozenset[str] = frozenset()  # columns that a real source lacked, so were filled in
+    user_features: Mapping[str, Array] = field(default_factory=dict)
+    item_features: Mapping[str, Array] = field(default_factory=dict)
+    context: Mapping[str, Array] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
@@ -107,11 +114,18 @@ class Log:
         return len(self.slates.user)
 
     @property
-    def items(self) -> pd.DataFrame:
-        """Category, price and release time, a row per item index."""
+    def users(self) -> pd.DataFrame:
+        """Any features of the users, a row per user index."""
         import pandas as pd
 
-        return pd.DataFrame(self.catalogue._asdict()).rename_axis("item")
+        return pd.DataFrame(dict(self.user_features), pd.RangeIndex(self.n_users, name="user"))
+
+    @property
+    def items(self) -> pd.DataFrame:
+        """Category, price, release time and any other features, a row per item index."""
+        import pandas as pd
+
+        return pd.DataFrame({**self.catalogue._asdict(), **self.item_features}).rename_axis("item")
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per shown item."""
@@ -134,6 +148,7 @@ class Log:
             "conversion_time": self.on_clicked_rows(responses.conversion_time, np.nan),
             "revenue": self.on_clicked_rows(responses.revenue, 0),
             "rating": self.on_clicked_rows(responses.rating, np.nan),
+            **{name: self.per_row(values) for name, values in self.context.items()},
         }
 
     def per_row(self, per_slate: Array) -> Array:
@@ -205,7 +220,8 @@ class Log:
         kept, size = np.unique(self.clicks.slate, return_counts=True)
         slates = Slates._make(column[kept] for column in self.slates)._replace(size=size)
         rows = Rows._make(column[self.clicks.row] for column in self.rows)
-        return replace(self, slates=slates, rows=rows, policy=None)
+        context = {name: values[kept] for name, values in self.context.items()}
+        return replace(self, slates=slates, rows=rows, policy=None, context=context)
 
     def select(self, slates: Bools | slice) -> Log:
         """Some of the slates. A slice shares memory with this log."""
@@ -226,6 +242,7 @@ class Log:
             rows=Rows._make(column[rows] for column in self.rows),
             responses=Responses._make(column[clicks] for column in self.responses),
             policy=policy,
+            context={name: values[slates] for name, values in self.context.items()},
         )
 
 
@@ -248,4 +265,8 @@ def merge(parts: Sequence[Log]) -> Log:
         responses=Responses._make(column[click_order] for column in responses),
         end=max(part.end for part in parts),
         policy=None,
+        context={
+            name: np.concatenate([part.context[name] for part in parts])[by_time]
+            for name in parts[0].context
+        },
     )

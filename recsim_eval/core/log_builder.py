@@ -1,6 +1,7 @@
 """Builds a log from a row per shown item."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,3 +76,9 @@ def build_log(
         end=float(np.nextafter(time.max(), np.inf)) if n else 0.0,
         missing=frozenset(COLUMNS) - given.keys(),
     )
+
+
+def blank_log(user_ids: Array, item_ids: Array, catalogue: Catalogue) -> Log:
+    """A log with no rows yet."""
+    empty = build_log({"item": np.zeros(0, np.int32)}, user_ids, item_ids)
+    return replace(empty, catalogue=catalogue, missing=frozenset())

@@ -1,4 +1,8 @@
-"""A simulated log on disk: `log.parquet`, with `slates.parquet` and `items.parquet` beside it."""
+"""A simulated log on disk: `log.parquet`, with `slates.parquet` and `items.parquet` beside it.
+
+Format 2 adds `users.parquet`, features, context, and logs that have no `LoggedPolicy`. A log that
+needs none of those is still written as format 1, which older releases read.
+"""
 
 import json
 from contextlib import ExitStack
@@ -14,7 +18,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Catalogue, Log, Responses, Rows, Slates
 from recsim_eval.core.logged_policy import LoggedPolicy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = b"recsim-eval"
 _SLATES_PER_GROUP = 100_000
 
@@ -35,34 +39,46 @@ class LogWriter:
 
     def write(self, part: Log) -> None:
         if not self._writers:
-            items = pa.table({"item": part.item_ids, **part.catalogue._asdict()})
-            pq.write_table(items, self._folder / "items.parquet")
+            items = {"item": part.item_ids, **part.catalogue._asdict(), **part.item_features}
+            pq.write_table(pa.table(items), self._folder / "items.parquet")
+            if _version(part) > 1:
+                users = {"user": part.user_ids, **part.user_features}
+                pq.write_table(pa.table(users), self._folder / "users.parquet")
         for first in range(0, max(part.n_slates, 1), _SLATES_PER_GROUP):
             self._write_group(part.select(slice(first, first + _SLATES_PER_GROUP)))
 
     def _write_group(self, log: Log) -> None:
-        policy = log.policy
-        assert policy is not None, "only simulated logs are saved"
-        about = {
-            "format_version": FORMAT_VERSION,
+        about: dict[str, object] = {
+            "format_version": _version(log),
             "n_users": log.n_users,
             "start": log.start,
             "end": self._end,
             "exclude_clicked": log.exclude_clicked,
-            "slate_size": policy.slate_size,
-            "epsilon": policy.epsilon,
-            "temperature": policy.temperature,
-            "base_depth": policy.base.shape[1],
         }
-        offsets = np.arange(log.n_slates + 1, dtype=np.int32) * policy.base.shape[1]
-        base = pa.ListArray.from_arrays(offsets, policy.base.ravel())
-        slates = {"slate": log.slates.id, "n_eligible": policy.n_eligible, "base_ranking": base}
+        slates: dict[str, Any] = {"slate": log.slates.id}
+        if policy := log.policy:
+            about |= {
+                "slate_size": policy.slate_size,
+                "epsilon": policy.epsilon,
+                "temperature": policy.temperature,
+                "base_depth": policy.base.shape[1],
+            }
+            offsets = np.arange(log.n_slates + 1, dtype=np.int32) * policy.base.shape[1]
+            base = pa.ListArray.from_arrays(offsets, policy.base.ravel())
+            slates |= {"n_eligible": policy.n_eligible, "base_ranking": base}
+        if _version(log) > 1:
+            about |= {"context": list(log.context), "missing": sorted(log.missing)}
         for name, columns in (("log", log.columns()), ("slates", slates)):
             table = pa.table(columns, metadata={_KEY: json.dumps(about)})
             if name not in self._writers:
                 writer = pq.ParquetWriter(self._folder / f"{name}.parquet", table.schema)
                 self._writers[name] = self._open.enter_context(writer)
             self._writers[name].write_table(table)
+
+
+def _version(log: Log) -> int:
+    numbered = log.user_ids.dtype.kind == "i" and log.policy is not None
+    return 1 if numbered and not (log.user_features or log.item_features or log.context) else 2
 
 
 def is_saved_log(path: Path) -> bool:
@@ -98,32 +114,46 @@ def _read(path: Path) -> Log:
     def column(name: str) -> Array:
         return np.array(pq.read_table(path, columns=[name])[0])
 
-    rank, click = column("rank").astype(np.int16), column("click").astype(bool)
-    heads = np.flatnonzero(rank == 1)
-    slates = Slates._make(
-        [column(name)[heads] for name in ("slate", "user", "session", "time")]
-        + [np.diff(heads, append=len(rank)).astype(np.int32)]
-    )
+    click, slate = column("click").astype(bool), column("slate")
+    heads = np.flatnonzero(np.diff(slate, prepend=-1))
+    user, session, time = (column(name)[heads] for name in ("user", "session", "time"))
+    size = np.diff(heads, append=len(slate)).astype(np.int32)
+    slates = Slates(slate[heads], user, session, time, size)
     kept = pq.read_table(path.with_name("slates.parquet"))
     if not np.array_equal(kept["slate"].to_numpy(), slates.id):
         raise ValueError("slates.parquet belongs to another log")
-    base = np.array(kept["base_ranking"].combine_chunks().flatten())
-    items = pq.read_table(path.with_name("items.parquet"))
+    items, users = _arrays(path.with_name("items.parquet")), {"user": np.arange(about["n_users"])}
+    if about["format_version"] > 1:
+        users = _arrays(path.with_name("users.parquet"))
     return Log(
         slates,
-        Rows(column("item"), rank, column("propensity"), click),
+        Rows(column("item"), column("rank").astype(np.int16), column("propensity"), click),
         Responses._make(column(name)[click] for name in Responses._fields),
-        Catalogue._make(np.array(items[name]) for name in Catalogue._fields),
-        user_ids=np.arange(about["n_users"]),
-        item_ids=np.array(items["item"]),
+        Catalogue._make(items.pop(name) for name in Catalogue._fields),
+        user_ids=users.pop("user"),
+        item_ids=items.pop("item"),
         start=about["start"],
         end=about["end"],
         exclude_clicked=about["exclude_clicked"],
-        policy=LoggedPolicy(
-            about["slate_size"],
-            about["epsilon"],
-            about["temperature"],
-            base.reshape(len(heads), about["base_depth"]),
-            np.array(kept["n_eligible"]),
-        ),
+        policy=_policy(about, kept) if "epsilon" in about else None,
+        missing=frozenset(about.get("missing", ())),
+        user_features=users,
+        item_features=items,
+        context={name: column(name)[heads] for name in about.get("context", ())},
+    )
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    table = pq.read_table(path)
+    return {name: np.array(table[name]) for name in table.column_names}
+
+
+def _policy(about: dict[str, Any], slates: Any) -> LoggedPolicy:
+    base = np.array(slates["base_ranking"].combine_chunks().flatten())
+    return LoggedPolicy(
+        about["slate_size"],
+        about["epsilon"],
+        about["temperature"],
+        base.reshape(len(slates), about["base_depth"]),
+        np.array(slates["n_eligible"]),
     )

@@ -1,16 +1,110 @@
-"""What a fitted model offers. Users' models match these by shape, with no base class."""
+"""The three parts of the serving loop: a model, a policy and a world. None needs a base class."""
 
-from typing import Protocol, runtime_checkable
+from __future__ import annotations
 
-from recsim_eval.core.arrays import Floats, Ints
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
+
+from recsim_eval.core.arrays import Array, Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from recsim_eval.core.log import Log
+    from recsim_eval.core.requests import Requests
+    from recsim_eval.core.serving import Action, Offer, Reactions
+    from recsim_eval.core.stream import Stream
+
+
+@runtime_checkable
+class RequestModel(Protocol):
+    """A model that answers requests. Unless it `reacts`, it is asked once for each user."""
+
+    @property
+    def reacts(self) -> bool: ...
+
+    def recommend(self, requests: Requests, k: int) -> Ints:
+        """(requests, at most k) items, best first, padded with -1. Changes nothing."""
+
+    def next_requests(self, users: Ints) -> Requests:
+        """These users' next requests, as the log that it was fitted on left them."""
 
 
 class Scorer(Protocol):
+    """A model with fixed scores. `core.ranking` turns them into its top k."""
+
     def score(self, users: Ints) -> Floats:
         """(users,) -> (users, n_items); higher is better. Changes nothing."""
+
+
+Model = RequestModel | Scorer
 
 
 @runtime_checkable
 class RatingPredictor(Protocol):
     def predict(self, users: Ints, items: Ints) -> Floats:
         """The predicted rating of each (user, item) pair."""
+
+
+class Policy(Protocol):
+    """Turns rankings into slates. It never changes, so forks can share it."""
+
+    @property
+    def depth(self) -> int:
+        """How much of the model's ranking it needs."""
+
+    @property
+    def update_days(self) -> float | None:
+        """How often it learns, if it does."""
+
+    def act(self, offer: Offer) -> Action: ...
+
+    def learn(self, log: Log) -> Policy:
+        """The policy that it becomes on seeing the traffic since it last learnt."""
+
+
+class World(Protocol):
+    """The users, with all their hidden state, at one moment."""
+
+    @property
+    def blank_log(self) -> Log:
+        """All that a platform can know before anyone visits: ids, features and the catalogue."""
+
+    def arrived(self, time: float) -> Ints:
+        """The users who have arrived by then, churned or not."""
+
+    def due(self, users: Ints, until: float) -> Bools:
+        """Whether each of these users will ask for a slate before then."""
+
+    def whereabouts(self, users: Ints) -> tuple[Floats, Ints, Ints]:
+        """The time, session and step of each user's next request."""
+
+    def context(self, users: Ints) -> Mapping[str, Array]:
+        """What a platform would record about each user's next request."""
+
+    def respond(self, users: Ints, slates: Ints) -> Reactions:
+        """Show each user a slate, padded with -1, and move them on to their next request."""
+
+    def pass_night(self) -> None: ...
+
+    def fork(self, stream: Stream | None = None) -> Self:
+        """An independent copy. Forks on the same stream have the same luck."""
+
+    def stand_ins(self, stream: Stream) -> Self:
+        """A fork of the first morning, whose users also come at other times."""
+
+    # The rest is privileged.
+
+    @property
+    def examination(self) -> Floats:
+        """The chance that each rank is examined when nothing above it is clicked."""
+
+    def without_position_bias(self) -> Self:
+        """A fork whose users spread the same attention evenly over the ranks."""
+
+    def pace(self, users: Ints) -> Floats:
+        """Each user's usual visits a day."""
+
+    def worth(self, users: Ints, items: Ints, outcome: str) -> Floats:
+        """What examining each of a user's (users, k) items is expected to add to the outcome."""
+
+    def expected_clicks(self, users: Ints, slates: Ints) -> Floats:
+        """The chance of a click at each rank of each user's slate."""

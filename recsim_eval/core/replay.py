@@ -5,11 +5,11 @@ import numpy as np
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model
 from recsim_eval.core.ranking import ItemSets, top_items
 
 
-def replay_slates(scorer: Scorer, past: Log, requests: Log, slate_size: int) -> Ints:
+def replay_slates(model: Model, past: Log, requests: Log, slate_size: int) -> Ints:
     """The model's top eligible items at each slate of `requests`: (slates, slate_size).
 
     Eligibility follows what really happened, in `past` and earlier in `requests`. A slate with too
@@ -22,7 +22,7 @@ def replay_slates(scorer: Scorer, past: Log, requests: Log, slate_size: int) -> 
     removed = requests.rows.click & requests.exclude_clicked
     users, depth = np.flatnonzero(np.diff(by_user.offsets)), 2 * slate_size + 8
     while len(users):
-        lists = top_items(scorer, users, min(depth, requests.n_items + 1), allowed, barred)
+        lists = top_items(model, users, min(depth, requests.n_items + 1), allowed, barred)
         ran_out = _replay(
             lists, users, by_user.offsets, by_user.items, requests.slates.time, release,
             requests.offsets, requests.rows.item, removed, slates,

@@ -4,9 +4,10 @@ Modules that define specs import only numpy and pydantic at the top, so that a b
 refused before pandas, scipy or numba have loaded.
 """
 
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 # Lets `als` stand for `{kind: als}`.
 KIND_ALONE = BeforeValidator(lambda given: {"kind": given} if isinstance(given, str) else given)
@@ -42,3 +43,21 @@ class Spec(BaseModel):
             elif kind and isinstance(value, dict):
                 filled[name] = {"kind": kind, **value}
         return filled
+
+
+class FileSpec(Spec):
+    """A component that reads a file or a folder."""
+
+    path: str = Field(description="The file.")
+    folder: str | None = Field(
+        None, description="What a relative path starts from. By default, the config's folder."
+    )
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _as_text(cls, path: object) -> object:
+        return str(path) if isinstance(path, Path) else path
+
+    @property
+    def location(self) -> Path:
+        return Path(self.folder or "", self.path)

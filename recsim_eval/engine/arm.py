@@ -1,109 +1,119 @@
-"""One group of users, served by one model under one policy."""
+"""The serving loop: one group of users, served by one model under one policy."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from recsim_eval.core.activity import Activity
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Ints
+from recsim_eval.core.history import Eligibility
 from recsim_eval.core.log import Log
-from recsim_eval.core.logged_policy import softmax_weights
-from recsim_eval.core.protocols import Scorer
-from recsim_eval.engine.layout import Scratch, Serving, Tally
+from recsim_eval.core.protocols import Model, Policy
+from recsim_eval.core.serving import Offer
+from recsim_eval.engine.fused import Responding, Serving, responding_in, serve_wave
 from recsim_eval.engine.platform import Platform
-from recsim_eval.engine.recorder import Recorder, blank_tape, with_room
+from recsim_eval.engine.recorder import Margins, Recorder
 from recsim_eval.engine.shortlist import Shortlist
-from recsim_eval.engine.visits import serve_wave
-from recsim_eval.policies.spec import Exposure
+from recsim_eval.engine.tape import Tally, Tape, take_down_all
+from recsim_eval.policies.drawing import Desk, Drawing
+from recsim_eval.policies.rule import SlateRule
+
+Sink = Callable[[Log], None]
 
 
 class Arm:
     """Serves its users in waves. It records a log, counts activity, or both, if asked to."""
 
-    def __init__(self, platform: Platform, users: Ints, exposure: Exposure) -> None:
-        self.platform, self.users = platform, users.astype(np.int64)
-        self.exposure = exposure._replace(depth=min(exposure.depth, platform.world.spec.items))
+    def __init__(self, platform: Platform, users: Ints, policy: Policy) -> None:
+        self.platform, self.users, self.policy = platform, users.astype(np.int64), policy
         self.shortlist = Shortlist.build(None, platform, self.users, 0, platform.time)
         self.rival: Shortlist | None = None  # to interleave with
-        self._keys = platform.keys()
-        self._scratch = _scratch(platform, self.exposure.depth)
-        self._tape = blank_tape(0, platform.slate_size, self.exposure.depth)
-        self._tally = Tally(platform.time, np.zeros((0, len(users), 7)))
-        self._recording: tuple[Recorder, Callable[[Log], None]] | None = None
+        self.tally = Tally.blank(platform.time, 0, len(users))
+        self.sinks: list[Sink] = []
+        self._depth = min(policy.depth, platform.n_items)
+        self._tape, self._margins = Tape.blank(0, platform.slate_size, self._depth), Margins()
+        self._recorder: Recorder | None = None
 
-    def deploy(self, scorer: Scorer | None, until: float) -> None:
-        depth = self.exposure.depth
-        self.shortlist = Shortlist.build(scorer, self.platform, self.users, depth, until)
+    def deploy(self, model: Model | None, until: float) -> None:
+        self.shortlist = Shortlist.build(model, self.platform, self.users, self._depth, until)
 
-    def record(self, recorder: Recorder, sink: Callable[[Log], None]) -> None:
-        """From now on, hand `sink` the log of each stretch between two events."""
-        room = 2 * len(self.users) + 16
-        self._tape = blank_tape(room, self.platform.slate_size, self.exposure.depth)
-        self._recording = recorder, sink
+    def record(self, recorder: Recorder, *sinks: Sink) -> None:
+        """From now on, hand each sink the log of each stretch between two events."""
+        self._tape = Tape.blank(2 * len(self.users) + 16, self.platform.slate_size, self._depth)
+        self._recorder = recorder
+        self.sinks += sinks
 
     def count(self, days: int) -> None:
         """Keep each user's activity for that many days from now."""
-        self._tally = Tally(self.platform.time, np.zeros((days, len(self.users), 7)))
-
-    @property
-    def activity(self) -> Activity:
-        return Activity._make(np.moveaxis(self._tally.counts, 2, 0)[:6])
-
-    @property
-    def net_wins(self) -> Floats:
-        """Per user: interleaved slates won against the rival, less those lost."""
-        wins: Floats = self._tally.counts[:, :, 6].sum(axis=0)
-        return wins
+        self.tally = Tally.blank(self.platform.time, days, len(self.users))
 
     def advance(self, until: float) -> None:
         """Serve every slate that falls due before `until`, which is within the current day."""
-        platform, serving = self.platform, self._serving(until)
-        next_time = platform.progress.next_time
-        due = np.flatnonzero(next_time[self.users] < until)
+        assert self._depth == 0 or self.shortlist.model is not None, "deploy a model first"
+        platform, policy, until = self.platform, self.policy, float(until)
+        world, eligibility = platform.world, platform.eligibility()
+        reacts = any(shortlist.reacting for shortlist in self._shortlists)
+        compiled = None if reacts else responding_in(world, platform.slate_size)
+        due = np.flatnonzero(world.due(self.users, until))
         while len(due):
-            self._wave(due, serving)
-            due = due[next_time[self.users[due]] < until]
-            for shortlist in (self.shortlist, self.rival):
-                if shortlist and len(due):
-                    shortlist.refill(platform, due)
-        if self._recording:
-            recorder, sink = self._recording
-            sink(recorder.transcribe(self._tape, platform, self.exposure, until))
+            if compiled and isinstance(policy, SlateRule):
+                self._fused_wave(due, until, eligibility, policy, compiled)
+            else:
+                self._wave(due, until, eligibility._replace(history=platform.history))
+            due = due[world.due(self.users[due], until)]
+        if self._recorder:
+            part = self._recorder.transcribe(self._tape, self._margins, platform, policy, until)
+            self._margins = Margins()
+            for sink in self.sinks:
+                sink(part)
 
-    def _wave(self, due: Ints, serving: Serving) -> None:
-        platform, world = self.platform, self.platform.world
-        items, rival = world.items_on(int(platform.time)), self.rival or self.shortlist
-        while len(due):
-            platform.make_room()
-            self._tape = with_room(self._tape)
-            reached, slates = serve_wave(
-                due, self.users, serving, self.shortlist.lists, rival.lists,
-                world.users, items, world.laws, platform.gaze, self._keys, platform.mind,
-                platform.progress, platform.history, self._tape, self._tally, self._scratch,
-            )  # fmt: skip
+    @property
+    def _shortlists(self) -> list[Shortlist]:
+        return [self.shortlist, self.rival] if self.rival else [self.shortlist]
+
+    def _wave(self, due: Ints, until: float, eligibility: Eligibility) -> None:
+        """One slate for each of the users at these positions."""
+        platform, users = self.platform, self.users[due]
+        requests, context = platform.requests(users), platform.world.context(users)
+        rankings = [
+            shortlist.rankings(platform, due, requests, eligibility.released, until)
+            for shortlist in self._shortlists
+        ]
+        ranking, rival = rankings[0], rankings[-1]
+        offer = Offer(requests, platform.slate_size, ranking, rival, eligibility, platform.stream)
+        action = self.policy.act(offer)
+        reactions = platform.world.respond(users, action.items)
+
+        size, (row, rank) = (action.items >= 0).sum(axis=1), np.nonzero(reactions.clicked)
+        n_eligible = eligibility.count(users).astype(np.int64)
+        wave = users, due, requests.time, requests.step, size, n_eligible
+        self._tape = self._tape.with_room(len(due), len(row))
+        desk = Desk(ranking, rival, action.items, action.team)
+        take_down_all(wave, desk, reactions, self._tape, self.tally)
+        if self._recorder:
+            self._margins.context.append({name: of[size > 0] for name, of in context.items()})
+            if action.propensity is not None:
+                self._margins.propensity.append(action.propensity[size > 0])
+        platform.served += np.count_nonzero(size)
+        platform.history = platform.history.extended(users[row], action.items[row, rank])
+        for shortlist in self._shortlists if platform.exclude_clicked else ():
+            shortlist.strike(due[row], action.items[row, rank])
+
+    def _fused_wave(
+        self, due: Ints, until: float, eligibility: Eligibility, rule: SlateRule, world: Responding
+    ) -> None:
+        """All the slates that these users' lists hold. Those whose lists ran out get new ones."""
+        platform, size, waiting = self.platform, self.platform.slate_size, due
+        drawing = Drawing.of(rule, self._depth, platform.n_items, platform.stream)
+        ranking, rival = np.empty((2, 1, self._depth), np.int32)
+        desk, heads = Desk.over(ranking, rival, size), [one.heads for one in self._shortlists]
+        while len(waiting):
+            platform.history = platform.history.with_room(size)
+            self._tape = self._tape.with_room(1, size)
+            eligibility = eligibility._replace(history=platform.history)
+            serving = Serving(self.users, until, heads[0], heads[-1], drawing, eligibility, desk)
+            reached, slates = serve_wave(waiting, serving, world, self._tape, self.tally)
             platform.served += slates
-            due = due[reached:]
-
-    def _serving(self, until: float) -> Serving:
-        platform, (epsilon, depth, temperature) = self.platform, self.exposure
-        assert depth == 0 or self.shortlist.scorer is not None, "deploy a model first"
-        released = platform.world.items.release_time <= platform.time
-        return Serving(
-            until=float(until),
-            slate_size=platform.slate_size,
-            depth=depth,
-            epsilon=float(epsilon),
-            weights=np.zeros(0) if temperature is None else softmax_weights(depth, temperature),
-            interleave=self.rival is not None,
-            exclude_clicked=platform.exclude_clicked,
-            released=released,
-            released_items=np.flatnonzero(released).astype(np.int32),
-        )
-
-
-def _scratch(platform: Platform, depth: int) -> Scratch:
-    room = max(depth, platform.slate_size) + 1
-    base, rival, slate, team, looks = np.zeros((5, room), np.int32)
-    clicked, pleased = np.zeros((2, room), bool)
-    marks = np.zeros(platform.world.spec.items, bool)
-    return Scratch(base, rival, slate, team, looks, clicked, pleased, np.zeros(room), marks)
+            waiting = waiting[reached:]
+        if len(stalled := due[platform.world.due(self.users[due], until)]):
+            for shortlist in self._shortlists:
+                shortlist.refill(platform, stalled)

@@ -1,12 +1,15 @@
 """The platform's events, on SimPy. Between two events users advance on their own, in waves."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from itertools import count
+from math import floor
 
 import simpy
 
 from recsim_eval.engine.arm import Arm
 from recsim_eval.engine.platform import Platform
+
+# SimPy adds delays to its own time, which can land a hair away from the time that was asked for.
+_ROUNDING_DAYS = 1e-9
 
 
 class Clock:
@@ -15,7 +18,6 @@ class Clock:
     def __init__(self, platform: Platform, arms: Sequence[Arm]) -> None:
         self._platform, self._arms = platform, arms
         self._env = simpy.Environment(platform.time)
-        self.at(count(int(platform.time) + 1), lambda: None)
 
     def at(self, times: Iterable[float], action: Callable[[], None]) -> None:
         """Do something at each of these rising times, once all earlier slates are served."""
@@ -37,14 +39,10 @@ class Clock:
 
     def _advance(self, time: float) -> None:
         platform = self._platform
-        if time <= platform.time:
-            return
-        for arm in self._arms:
-            arm.advance(time)
-        platform.time = float(time)
-        if platform.time.is_integer():
-            platform.world.pass_night(platform.mind)
-
-
-# SimPy adds delays to its own time, which can land a hair away from the time that was asked for.
-_ROUNDING_DAYS = 1e-9
+        while platform.time < time:
+            stop = float(min(time, floor(platform.time) + 1))
+            for arm in self._arms:
+                arm.advance(stop)
+            platform.time = stop
+            if stop.is_integer():
+                platform.world.pass_night()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from recsim_eval.core.arrays import Array
-from recsim_eval.core.log import Log, Responses, Rows, Slates
+from recsim_eval.core.log import Log, Responses, Rows, Slates, merge
 
 
 class _Column:
@@ -35,14 +35,14 @@ class LogBuffer:
 
     def append(self, part: Log) -> None:
         policy = (part.policy.base, part.policy.n_eligible) if part.policy else ()
-        tables = (part.slates, part.rows, part.responses, policy)
+        tables = (part.slates, part.rows, part.responses, policy, tuple(part.context.values()))
         if self._log is None:
             growth = 1.5 * self._days / max(part.end - part.start, 0.1)
             self._columns = [[_Column(a, int(growth * len(a))) for a in table] for table in tables]
         for columns, table in zip(self._columns, tables, strict=True):
             for column, values in zip(columns, table, strict=True):
                 column.append(values)
-        slates, rows, responses, kept = ([c.values for c in group] for group in self._columns)
+        slates, rows, responses, kept, context = ([c.values for c in of] for of in self._columns)
         self._log = replace(
             part,
             slates=Slates(*slates),
@@ -50,9 +50,26 @@ class LogBuffer:
             responses=Responses(*responses),
             start=(part if self._log is None else self._log).start,
             policy=part.policy and replace(part.policy, base=kept[0], n_eligible=kept[1]),
+            context=dict(zip(part.context, context, strict=True)),
         )
 
     @property
     def log(self) -> Log:
         assert self._log is not None, "nothing has been recorded"
         return self._log
+
+
+class MergedLog:
+    """The same for the parts of arms that are served side by side."""
+
+    def __init__(self, first: Log) -> None:
+        self._parts = [first]
+
+    def append(self, part: Log) -> None:
+        self._parts.append(part)
+
+    @property
+    def log(self) -> Log:
+        if len(self._parts) > 1:
+            self._parts = [merge(self._parts)]
+        return self._parts[0]

@@ -1,55 +1,124 @@
 """Ranks each user once per model, not once per slate.
 
-A model's scores are fixed, so a user's slates all come from the head of one ranking. Only when
-clicks or unreleased items use that head up is the user scored again.
+Unless a model reacts, a user's slates all come from the head of one ranking. Only when clicks or
+unreleased items use that head up is the user ranked again.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsim_eval.core.arrays import Bools, Ints
-from recsim_eval.core.protocols import Scorer
-from recsim_eval.core.ranking import top_items
-from recsim_eval.engine.layout import Lists
+from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.protocols import Model, RequestModel
+from recsim_eval.core.ranking import top_for_requests, top_items
+from recsim_eval.core.requests import Requests
 from recsim_eval.engine.platform import Platform
 
 SPARE_ITEMS = 30
 
 
+class Heads(NamedTuple):
+    """The head of each served user's ranking, from which clicked items are struck out."""
+
+    items: Ints  # (users, room)
+    length: Ints
+    whole: Bools  # whether the ranking ends here
+    valid_until: Floats  # when an item that was not ranked is released
+
+
 @dataclass(frozen=True)
 class Shortlist:
-    scorer: Scorer | None  # None when the policy ignores the ranking
+    model: Model | None  # None when the policy ignores the ranking
     users: Ints
-    lists: Lists
+    depth: int
+    heads: Heads
+    reacting: RequestModel | None  # the model, if it must be asked at every request
 
     @classmethod
     def build(
-        cls, scorer: Scorer | None, platform: Platform, users: Ints, depth: int, until: float
+        cls, model: Model | None, platform: Platform, users: Ints, depth: int, until: float
     ) -> Self:
         """Lists from which the best `depth` items can be served, from now until then."""
-        room = min(depth + SPARE_ITEMS, platform.world.spec.items) if depth else 0
-        n = len(users)
-        lists = Lists(np.empty((n, room), np.int32), np.zeros(n, np.int32), np.zeros(n))
-        shortlist = cls(scorer, users, lists)
-        coming = np.flatnonzero(platform.progress.next_time[users] < until)
-        shortlist._fill(platform, coming, platform.world.items.release_time < until)
+        depth, n = min(depth, platform.n_items), len(users)
+        reacting = model if depth and isinstance(model, RequestModel) and model.reacts else None
+        room = min(depth + SPARE_ITEMS, platform.n_items) if depth and not reacting else 0
+        items, length = np.empty((n, room), np.int32), np.zeros(n, np.int32)
+        heads = Heads(items, length, np.zeros(n, bool), np.zeros(n))
+        shortlist = cls(model, users, depth, heads, reacting)
+        coming = np.flatnonzero(platform.world.due(users, until))
+        shortlist._fill(platform, coming, platform.release_time < until)
         return shortlist
 
     def copy(self) -> Self:
-        return replace(self, lists=Lists._make(array.copy() for array in self.lists))
+        return replace(self, heads=Heads._make(array.copy() for array in self.heads))
 
     def refill(self, platform: Platform, positions: Ints) -> None:
         """Rank these users again, over what has been released so far."""
-        self._fill(platform, positions, platform.world.items.release_time <= platform.time)
+        self._fill(platform, positions, platform.release_time <= platform.time)
 
     def _fill(self, platform: Platform, positions: Ints, allowed: Bools) -> None:
-        lists, users = self.lists, self.users[positions]
-        if self.scorer is None or not lists.items.size:
+        heads, users = self.heads, self.users[positions]
+        if self.model is None or not heads.items.size:
             return
-        best = top_items(self.scorer, users, lists.items.shape[1], allowed, platform.barred(users))
-        lists.items[positions] = best
-        lists.length[positions] = (best >= 0).sum(axis=1)
-        unranked = platform.world.items.release_time[~allowed]
-        lists.valid_until[positions] = unranked.min(initial=np.inf)
+        best = top_items(self.model, users, heads.items.shape[1], allowed, platform.barred(users))
+        heads.items[positions] = best
+        heads.length[positions] = (best >= 0).sum(axis=1)
+        heads.whole[positions] = (best[:, -1] < 0) | (best.shape[1] == platform.n_items)
+        heads.valid_until[positions] = platform.release_time[~allowed].min(initial=np.inf)
+
+    def rankings(
+        self, platform: Platform, positions: Ints, requests: Requests, released: Bools, until: float
+    ) -> Ints:
+        """The best `depth` eligible items for each request of the users at these positions."""
+        if self.reacting:
+            barred = platform.barred(requests.user)
+            return top_for_requests(self.reacting, requests, self.depth, released, barred)
+        rankings = np.empty((len(positions), self.depth), np.int32)
+        if not (ready := _read_all(self.heads, positions, released, until, rankings)).all():
+            self.refill(platform, positions[~ready])
+            _read_all(self.heads, positions, released, until, rankings)
+        return rankings
+
+    def strike(self, positions: Ints, items: Ints) -> None:
+        _strike_all(self.heads, positions, items)
+
+
+@helper
+def read_head(heads: Heads, index: int, released: Bools, until: float, row: int, out: Ints) -> bool:
+    """Copy the user's best released items into that row, if the list still holds them all."""
+    depth, found = out.shape[1], 0
+    for place in range(heads.length[index]):
+        if found == depth:
+            break
+        out[row, found] = heads.items[index, place]
+        found += released[out[row, found]]
+    for place in range(found, depth):
+        out[row, place] = -1
+    enough = found == depth or heads.whole[index]
+    return bool(depth == 0 or (enough and heads.valid_until[index] >= until))
+
+
+@helper
+def strike_out(heads: Heads, index: int, item: int) -> None:
+    kept = 0
+    for place in range(heads.length[index]):
+        other = heads.items[index, place]
+        heads.items[index, kept] = other
+        kept += other != item
+    heads.length[index] = kept
+
+
+@kernel
+def _read_all(heads: Heads, positions: Ints, released: Bools, until: float, out: Ints) -> Bools:
+    ready = np.empty(len(positions), np.bool_)
+    for row in range(len(positions)):
+        ready[row] = read_head(heads, positions[row], released, until, row, out)
+    return ready
+
+
+@kernel
+def _strike_all(heads: Heads, positions: Ints, items: Ints) -> None:
+    for click in range(len(positions)):
+        strike_out(heads, positions[click], items[click])

@@ -1,40 +1,44 @@
-"""Exposure policies. Each reduces to one rule that the engine serves and the log records."""
+"""The family of policies, which turn a recommender's ranking into slates."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from recsim_eval.core.errors import InputError
+from recsim_eval.core.plugins import Plugin
+from recsim_eval.core.protocols import Policy
 from recsim_eval.core.spec import Spec
+from recsim_eval.policies.rule import SlateRule
 
 
-class Exposure(NamedTuple):
-    """With probability `epsilon` a uniform slate; otherwise one from the top `depth` items."""
+class _Rule(Spec):
+    def start(self, slate_size: int) -> SlateRule:
+        raise NotImplementedError
 
-    epsilon: float
-    depth: int
-    temperature: float | None = None  # None: those items in order
+    def depth(self, slate_size: int) -> int:
+        return self.start(slate_size).depth
 
 
-class Greedy(Spec):
+class Greedy(_Rule):
     """Always shows the recommender's best items, in order."""
 
     kind: Literal["greedy"] = "greedy"
 
-    def exposure(self, slate_size: int) -> Exposure:
-        return Exposure(0.0, slate_size)
+    def start(self, slate_size: int) -> SlateRule:
+        return SlateRule(0.0, slate_size)
 
 
-class EpsilonGreedy(Spec):
+class EpsilonGreedy(_Rule):
     """Greedy, but now and then the whole slate is uniform over the eligible items."""
 
     kind: Literal["epsilon_greedy"] = "epsilon_greedy"
     epsilon: float = Field(0.1, ge=0, le=1, description="Share of slates that are random.")
 
-    def exposure(self, slate_size: int) -> Exposure:
-        return Exposure(self.epsilon, slate_size)
+    def start(self, slate_size: int) -> SlateRule:
+        return SlateRule(self.epsilon, slate_size)
 
 
-class Softmax(Spec):
+class Softmax(_Rule):
     """Draws without replacement from a softmax of -log(place in the ranking) / temperature.
 
     Using places, not raw scores, makes a temperature mean the same for every recommender.
@@ -49,17 +53,40 @@ class Softmax(Spec):
     )
     epsilon: float = Field(0.0, ge=0, le=1, description="Share of slates that are wholly random.")
 
-    def exposure(self, slate_size: int) -> Exposure:
-        return Exposure(self.epsilon, max(self.pool, slate_size), self.temperature)
+    def start(self, slate_size: int) -> SlateRule:
+        return SlateRule(self.epsilon, max(self.pool, slate_size), self.temperature)
 
 
-class Uniform(Spec):
+class Uniform(_Rule):
     """Ignores the recommender: every slate is uniform over the eligible items."""
 
     kind: Literal["uniform"] = "uniform"
 
-    def exposure(self, slate_size: int) -> Exposure:
-        return Exposure(1.0, 0)
+    def start(self, slate_size: int) -> SlateRule:
+        return SlateRule(1.0, 0)
 
 
-Policy = Annotated[Greedy | EpsilonGreedy | Softmax | Uniform, Field(discriminator="kind")]
+class PythonPolicy(Plugin):
+    """Your own class, with `act(requests, ranking, k, luck)` and perhaps `update(log)`."""
+
+    pool: int = Field(
+        100, ge=1, le=1000, description="How many of the recommender's best items it is given."
+    )
+    update_hours: float = Field(24.0, ge=0.25, description="Time between calls of its `update`.")
+
+    def depth(self, slate_size: int) -> int:
+        return max(self.pool, slate_size)
+
+    def start(self, slate_size: int) -> Policy:
+        from recsim_eval.policies.custom import CustomPolicy
+
+        own = self.build()
+        if not callable(getattr(own, "act", None)):
+            raise InputError(f"{self.label} needs a method act(requests, ranking, k, luck).")
+        period = self.update_hours / 24 if hasattr(own, "update") else None
+        return CustomPolicy(own, self.label, self.depth(slate_size), period)
+
+
+PolicySpec = Annotated[
+    Greedy | EpsilonGreedy | Softmax | Uniform | PythonPolicy, Field(discriminator="kind")
+]

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model, RequestModel, Scorer
 from recsim_eval.core.spec import Spec
 from recsim_eval.core.stream import Stream
 
@@ -23,10 +24,10 @@ class Recommender(Spec):
         """`ordinary`, `random` or `privileged`. Only ordinary candidates count in agreement."""
         return self.ROLE
 
-    def fit(self, log: Log, rng: np.random.Generator) -> Scorer:
+    def fit(self, log: Log, rng: np.random.Generator) -> Model:
         raise NotImplementedError
 
-    def make(self, fitter: "Fitter") -> Scorer:
+    def make(self, fitter: "Fitter") -> Model:
         """Overridden by the few that need more than a log."""
         return self.fit(fitter.log, fitter.stream.child(self.identity()).generator())
 
@@ -55,14 +56,19 @@ class Fitter:
 
     log: Log
     stream: Stream
-    oracle: Callable[[str], Scorer] | None = None
-    read_scores: Callable[[str, Log], Scorer] | None = None
-    _fitted: list[tuple[Recommender, Scorer]] = field(default_factory=list)
+    oracle: Callable[[str], Model] | None = None
+    read_scores: Callable[[str, Log], Model] | None = None
+    _fitted: list[tuple[Recommender, Model]] = field(default_factory=list)
 
-    def fit(self, spec: Recommender) -> Scorer:
-        for known, scorer in self._fitted:
+    def fit(self, spec: Recommender) -> Model:
+        for known, model in self._fitted:
             if known == spec:
-                return scorer
-        scorer = spec.make(self)
-        self._fitted.append((spec, scorer))
-        return scorer
+                return model
+        model = spec.make(self)
+        self._fitted.append((spec, model))
+        return model
+
+    def fit_scorer(self, spec: Recommender, wrapper: str) -> Scorer:
+        if isinstance(model := self.fit(spec), RequestModel):
+            raise InputError(f"{wrapper} needs scores, so its base must have score(users).")
+        return model

@@ -99,7 +99,7 @@ class Conversion(Recommender):
             worth = smoothed_rates(conversions, click_counts(log).astype(float), self.smoothing)
         if self.by_price:
             worth = worth * np.nan_to_num(log.catalogue.price, nan=1.0)
-        return _Scaled(fitter.fit(Debiased()), worth.astype(np.float32))
+        return _Scaled(fitter.fit_scorer(Debiased(), self.kind), worth.astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,70 @@
 """Candidates that come from outside: users' classes and files, and the simulator's truth."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.checked_lists import checked_lists
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.plugins import Plugin, blame
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model
+from recsim_eval.core.requests import Requests, next_requests
+from recsim_eval.core.spec import FileSpec
 from recsim_eval.recommenders.base import Fitter, Recommender
 
 
 class PythonRecommender(Plugin, Recommender):
-    """Your own class, with `fit(log, rng)` that returns an object with `score(users)`."""
+    """Your own class, with `fit(log, rng)` whose result has `score` or `recommend`."""
 
     READS_UNCLICKED_ROWS = True
     kind: Literal["python"] = "python"
 
-    def fit(self, log: Log, rng: np.random.Generator) -> Scorer:
+    def fit(self, log: Log, rng: np.random.Generator) -> Model:
         model = self.build()
         with blame(f"{self.label}.fit"):
             fitted = model.fit(log, rng)
+        if _takes_requests(fitted):
+            reacts = bool(getattr(fitted, "reacts", True))
+            return _CheckedLists(fitted, self.label, log.n_items, reacts, next_requests(log))
         if not callable(getattr(fitted, "score", None)):
             raise InputError(
-                f"{self.label}.fit returned {type(fitted).__name__}, which has no score(users). "
-                "End fit with `return self`."
+                f"{self.label}.fit returned {type(fitted).__name__}, which has no score(users) or "
+                "recommend(requests, k). End fit with `return self`."
             )
         checked = _CheckedPredictor if hasattr(fitted, "predict") else _Checked
         return checked(fitted, self.label, log.n_items)
+
+
+def _takes_requests(model: Any) -> bool:
+    """Many a class with `score` has a `recommend` of another meaning, as `implicit`'s do."""
+    if not callable(getattr(model, "recommend", None)):
+        return False
+    if not callable(getattr(model, "score", None)) or hasattr(model, "reacts"):
+        return True
+    code = getattr(model.recommend, "__code__", None)
+    return code is not None and "requests" in code.co_varnames[: code.co_argcount]
+
+
+@dataclass(frozen=True)
+class _CheckedLists:
+    model: Any
+    label: str
+    n_items: int
+    reacts: bool
+    after_training: Requests
+
+    def next_requests(self, users: Ints) -> Requests:
+        return self.after_training[users]
+
+    def recommend(self, requests: Requests, k: int) -> Ints:
+        where = f"{self.label}.recommend"
+        with blame(where):
+            lists = self.model.recommend(requests[np.arange(len(requests))], k)
+        return checked_lists(lists, where, len(requests), self.n_items)[:, :k]
 
 
 @dataclass(frozen=True)
@@ -83,25 +116,13 @@ class _CheckedPredictor(_Checked):
         return self._numbers(ratings, "predict", users, (len(users),))
 
 
-class Precomputed(Recommender):
+class Precomputed(FileSpec, Recommender):
     """Lists made elsewhere from this config's log: `user, item` with `rank` or `score`."""
 
     kind: Literal["file"] = "file"
     path: str = Field(description="The file. It fits one world, so `replicates` must be 1.")
-    folder: str | None = Field(
-        None, description="What a relative path starts from. By default, the config's folder."
-    )
 
-    @field_validator("path", mode="before")
-    @classmethod
-    def _as_text(cls, path: object) -> object:
-        return str(path) if isinstance(path, Path) else path
-
-    @property
-    def location(self) -> Path:
-        return Path(self.folder or "", self.path)
-
-    def make(self, fitter: Fitter) -> Scorer:
+    def make(self, fitter: Fitter) -> Model:
         assert fitter.read_scores is not None
         return fitter.read_scores(str(self.location), fitter.log)
 
@@ -115,7 +136,7 @@ class Oracle(Recommender):
         "ctr", description="The outcome that it ranks for."
     )
 
-    def make(self, fitter: Fitter) -> Scorer:
+    def make(self, fitter: Fitter) -> Model:
         if fitter.oracle is None:
             raise InputError("An oracle needs a simulated world. It cannot be fitted on a log.")
         return fitter.oracle(self.outcome)

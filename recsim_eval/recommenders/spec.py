@@ -43,7 +43,7 @@ class Mmr(_Reranker):
 
         category = fitter.log.catalogue.category
         return Reordered.over(
-            fitter.fit(self.base),
+            fitter.fit_scorer(self.base, self.kind),
             fitter.log,
             self.pool,
             lambda items, relevance: marginal_relevance(
@@ -64,7 +64,7 @@ class Novelty(_Reranker):
         fame = np.log1p(click_counts(fitter.log))
         novelty = 1 - fame / max(fame.max(), 1e-12)
         return Reordered.over(
-            fitter.fit(self.base),
+            fitter.fit_scorer(self.base, self.kind),
             fitter.log,
             self.pool,
             lambda items, relevance: (1 - self.weight) * relevance + self.weight * novelty[items],

@@ -5,14 +5,13 @@ from math import nan, sqrt
 import numpy as np
 import pandas as pd
 
-from recsim_eval.core.arrays import Ints
+from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Estimate, ratio_estimate, t_interval
 from recsim_eval.core.log import Log
+from recsim_eval.core.protocols import World
 from recsim_eval.core.ranking import user_blocks
 from recsim_eval.offline import beyond
 from recsim_eval.ope.position_bias import PositionBias
-from recsim_eval.worlds.attention import ClickModel
-from recsim_eval.worlds.response import Snapshot, sigmoid
 
 _USERS_FOR_RELEVANCE = 500
 
@@ -61,7 +60,7 @@ def similarity(slates: Ints) -> Estimate:
     return t_interval(float(overlap.mean()), error, n).within(0, 1)
 
 
-def exposure_by_popularity(log: Log, snapshot: Snapshot) -> pd.DataFrame:
+def exposure_by_popularity(log: Log, world: World) -> pd.DataFrame:
     """Each tenth of the catalogue's share of exposure, of clicks and of (privileged) relevance."""
     items = np.flatnonzero(log.catalogue.release_time < log.end)
     shown = np.zeros(log.n_items, np.int64)
@@ -70,7 +69,8 @@ def exposure_by_popularity(log: Log, snapshot: Snapshot) -> pd.DataFrame:
     users = np.arange(min(log.n_users, _USERS_FOR_RELEVANCE))
     relevance = np.zeros(len(items))
     for block in user_blocks(len(users), len(items)):
-        relevance += sigmoid(snapshot.log_odds(users[block, None], items).click).sum(axis=0)
+        grid = np.tile(items, (len(users[block]), 1))
+        relevance += world.worth(users[block], grid, "ctr").sum(axis=0)
     place = np.argsort(np.argsort(-clicks, kind="stable"))
     by_item = pd.DataFrame(
         {"exposure_share": shown[items], "click_share": clicks, "true_relevance_share": relevance}
@@ -79,10 +79,10 @@ def exposure_by_popularity(log: Log, snapshot: Snapshot) -> pd.DataFrame:
     return (totals / totals.sum()).rename_axis("decile").reset_index()
 
 
-def clicks_by_rank(log: Log, gaze: ClickModel, estimated: PositionBias | None) -> pd.DataFrame:
+def clicks_by_rank(log: Log, seen: Floats, estimated: PositionBias | None) -> pd.DataFrame:
     """Examination is relative to the first rank. The true one is privileged."""
     records, click_rank = [], log.rows.rank[log.clicks.row]
-    for rank in range(1, len(gaze.seen) + 1):
+    for rank in range(1, len(seen) + 1):
         shown = np.bincount(log.slates.user, log.slates.size >= rank, log.n_users)
         clicks = np.bincount(log.clicks.user[click_rank == rank], minlength=log.n_users)
         rate = ratio_estimate(clicks[shown > 0], shown[shown > 0]).within(0, 1)
@@ -91,6 +91,6 @@ def clicks_by_rank(log: Log, gaze: ClickModel, estimated: PositionBias | None) -
     for column, field in (("examination", 0), ("examination_low", 1), ("examination_high", 2)):
         table[column] = np.asarray(estimated[field]) / estimated.value[0] if estimated else nan
     return table.assign(
-        true_examination=gaze.seen / (gaze.seen[0] or nan),
+        true_examination=seen / (seen[0] or nan),
         method=estimated.method if estimated else "",
     )

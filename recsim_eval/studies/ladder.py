@@ -13,15 +13,14 @@ import pandas as pd
 from recsim_eval.abtest.means import linearise
 from recsim_eval.abtest.outcomes import summarise
 from recsim_eval.core.arrays import Ints
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model
 from recsim_eval.core.ranking import top_items
 from recsim_eval.core.stream import Stream
-from recsim_eval.engine.deployment import Deployment
+from recsim_eval.engine.deployment import Deployment, Replayable
 from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Uniform
 from recsim_eval.studies.scoring import OfflineStudy, Record
 from recsim_eval.studies.trials import Trials
-from recsim_eval.worlds.attention import ClickModel
 
 _MOST_REPLAYS = 40
 _FRESH_SHARE_OF_LOG = 0.25
@@ -30,7 +29,7 @@ _USERS_PER_BLOCK = 20_000
 
 def ladder_scores(
     offline: OfflineStudy,
-    deployment: Deployment,
+    deployment: Replayable,
     at_cut: Platform | None,
     at_end: Platform,
     stream: Stream,
@@ -62,7 +61,7 @@ def plainly_served_ctr(trials: Trials) -> pd.DataFrame:
 
 def _replayed_clicks(
     offline: OfflineStudy,
-    deployment: Deployment,
+    deployment: Replayable,
     at_cut: Platform | None,
     at_end: Platform,
     stream: Stream,
@@ -73,16 +72,14 @@ def _replayed_clicks(
     if at_cut is None:
         # Leave-last-out has no moment to replay from, so the ladder moves to fresh traffic first.
         yield "split", _level_clicks(deployment, start, until, n_clicks, stream)
-    seen = start.gaze.seen
-    rate = float(seen[0] if np.ptp(seen) == 0 else seen.mean())
-    even = replace(start, gaze=ClickModel.flat(start.slate_size, rate))
+    even = replace(start, world=start.world.without_position_bias())
     yield "position_bias", _level_clicks(deployment, even, until, n_clicks, stream)
-    uniform = Deployment(Uniform().exposure(start.slate_size))
+    uniform = Deployment({0.0: (None, Uniform().start(start.slate_size))})
     yield "exposure_bias", _level_clicks(uniform, even, until, n_clicks, stream)
 
 
 def _level_clicks(
-    deployment: Deployment, start: Platform, until: float, n_clicks: int, stream: Stream
+    deployment: Replayable, start: Platform, until: float, n_clicks: int, stream: Stream
 ) -> tuple[Ints, Ints]:
     """As many clicks as the real test period had, so that more data is not taken for less bias."""
     clicks = deployment.replay_clicks(start, until)
@@ -94,17 +91,17 @@ def _level_clicks(
     return users, items
 
 
-def frozen_ctr(scorer: Scorer, platform: Platform) -> float:
+def frozen_ctr(model: Model, platform: Platform) -> float:
     """Expected clicks per shown item, if users stayed just as they are and kept their pace."""
-    users = platform.arrived()
-    users = users[np.isfinite(platform.progress.next_time[users])]
-    released = platform.world.items.release_time <= platform.time
-    slates = top_items(scorer, users, platform.slate_size, released, platform.barred(users))
-    pace, snapshot = platform.world.users.visits_per_day[users], platform.snapshot()
+    world, users = platform.world, platform.arrived()
+    users = users[world.due(users, np.inf)]
+    released = platform.release_time <= platform.time
+    slates = top_items(model, users, platform.slate_size, released, platform.barred(users))
+    pace = world.pace(users)
     clicks = 0.0
     for first in range(0, len(users), _USERS_PER_BLOCK):
         block = slice(first, first + _USERS_PER_BLOCK)
-        expected = snapshot.expected_clicks(users[block], slates[block], platform.gaze)
+        expected = world.expected_clicks(users[block], slates[block])
         clicks += float(pace[block] @ expected.sum(axis=1))
     shown = float(pace @ (slates >= 0).sum(axis=1))
     return clicks / shown if shown else np.nan

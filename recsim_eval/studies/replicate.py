@@ -1,6 +1,5 @@
 """One replicate of a study: a world, its log, the offline scores, and the online test."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +8,16 @@ import pandas as pd
 
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.activity import Activity
-from recsim_eval.core.errors import DataWarning
 from recsim_eval.core.log import Log
 from recsim_eval.core.log_files import LogWriter
+from recsim_eval.core.notices import Notice, collecting, warn
 from recsim_eval.engine.platform import Platform
 from recsim_eval.studies import exposure
 from recsim_eval.studies.ladder import ladder_scores, plainly_served_ctr
 from recsim_eval.studies.logging_period import oracles_of, start_production
 from recsim_eval.studies.online import measure_online
 from recsim_eval.studies.scoring import OfflineStudy, replicate_stream
-from recsim_eval.studies.trials import Trials
+from recsim_eval.studies.trials import Trials, online_policies
 from recsim_eval.studies.workers import one_thread
 
 _PRE_PERIOD_DAYS = 28
@@ -29,7 +28,7 @@ class Replicate(NamedTuple):
 
     tables: dict[str, pd.DataFrame]
     slates: int  # served in all: the warm-up, the log, every fork and every replay
-    warnings: list[str]
+    warnings: list[Notice]
 
 
 def ticks_per_replicate(config: StudyConfig) -> int:
@@ -42,8 +41,7 @@ def run_replicate(
     log_folder: Path | None = None,
     tick: Callable[[], None] = lambda: None,
 ) -> Replicate:
-    with one_thread(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+    with one_thread(), collecting() as notices:
         tables, trials = _until_the_fork(config, index, log_folder, tick)
         if config.offline.gap_ladder and (plain := trials.plain()):
             tables["_ladder"] = pd.concat([tables["_ladder"], plainly_served_ctr(plain)])
@@ -52,8 +50,7 @@ def run_replicate(
     tables = {name: table for name, table in tables.items() if len(table)}
     for table in tables.values():
         table.insert(0, "replicate", index)
-    told = [str(warning.message) for warning in caught if warning.category is DataWarning]
-    return Replicate(tables, int(trials.platform.served[0]), list(dict.fromkeys(told)))
+    return Replicate(tables, int(trials.platform.served[0]), notices)
 
 
 def _until_the_fork(
@@ -64,7 +61,7 @@ def _until_the_fork(
     production = start_production(config, stream)
     platform, at_cut = production.platform, list[Platform]()
     if (cut := config.offline.split.cut(0, days)) is not None:
-        production.clock.at([cut], lambda: at_cut.append(platform.fork()))
+        production.at(cut, lambda: at_cut.append(platform.fork()))
     unfinished = production.run()
     log = unfinished.before(float(days))
     if log_folder:
@@ -73,7 +70,7 @@ def _until_the_fork(
     tick()
 
     horizon_days = min(config.online.retrain_days or config.online.days, config.online.days)
-    privileged = oracles_of(platform), platform.gaze.seen
+    privileged = oracles_of(platform), platform.world.examination
     offline = OfflineStudy(log, config.offline, stream, horizon_days, *privileged)
     for name, spec in config.candidates.items():
         offline.add(name, spec)
@@ -89,16 +86,18 @@ def _until_the_fork(
         config,
         platform,
         offline.scorers,
+        online_policies(config, log),
         stream.child("online"),
         pre_period=Activity.from_log(recent, platform.arrived()),
-        past=(unfinished, production.recorder) if config.online.retrain_days else None,
+        recorder=production.recorder,
+        past=unfinished if config.online.retrain_days else None,
     )
 
 
 def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict[str, pd.DataFrame]:
     bias = offline.drop_estimators()
     for warning in bias.warnings if bias else ():
-        warnings.warn(warning, DataWarning, stacklevel=1)
+        warn(warning.code, warning)
     scores = pd.DataFrame(offline.scores)
     metrics = scores[["metric"]].drop_duplicates()
     return {
@@ -108,6 +107,6 @@ def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict
             lower_is_better=metrics["metric"].map(offline.scoreboard.lower_is_better)
         ),
         "exposure_by_day": exposure.exposure_by_day(log),
-        "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.snapshot()),
-        "clicks_by_rank": exposure.clicks_by_rank(log, platform.gaze, bias),
+        "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
+        "clicks_by_rank": exposure.clicks_by_rank(log, platform.world.examination, bias),
     }

@@ -1,6 +1,5 @@
 """A whole study: its replicates, and what they show together."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
@@ -11,7 +10,7 @@ import pandas as pd
 from recsim_eval.config.load import resolved
 from recsim_eval.config.memory import GIB, bytes_needed, machine_bytes
 from recsim_eval.config.study import StudyConfig
-from recsim_eval.core.errors import DataWarning
+from recsim_eval.core.notices import warn
 from recsim_eval.studies.agreement import Standings, agreement_table, filter_table, gap_table
 from recsim_eval.studies.findings import Findings
 from recsim_eval.studies.folder import Results, gather
@@ -42,7 +41,7 @@ def workers_for(config: StudyConfig, asked: int | None) -> int:
     fitting = max(1, int(machine_bytes() // sum(bytes_needed(config, log_only=False).values())))
     if asked and asked > fitting:
         message = f"Memory holds only {fitting} of the {asked} workers, so only those will run."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn("fewer_workers", message)
     return min(asked or usable_cores(), fitting)
 
 
@@ -54,7 +53,7 @@ def warn_of_quadratic_models(config: StudyConfig) -> None:
                 f"{kind} is quadratic in items: for {items:,} items each fit needs about "
                 f"{size / GIB:.1f} GiB, and may be slow."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn("quadratic_model", message)
 
 
 def combine(config: StudyConfig, replicates: Sequence[Replicate]) -> Results:

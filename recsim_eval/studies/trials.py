@@ -2,54 +2,69 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.log import Log, merge
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.log import Log
+from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm
 from recsim_eval.engine.clock import Clock
+from recsim_eval.engine.learning import Retraining, keep_learning
+from recsim_eval.engine.log_buffer import MergedLog
 from recsim_eval.engine.platform import Platform
 from recsim_eval.engine.recorder import Recorder
 from recsim_eval.engine.shortlist import Shortlist
-from recsim_eval.policies.spec import Exposure, Greedy
+from recsim_eval.policies.rule import SlateRule
+from recsim_eval.policies.spec import Greedy
 from recsim_eval.studies.logging_period import refit
+from recsim_eval.studies.scoring import naming
+
+
+def online_policies(config: StudyConfig, log: Log) -> dict[str, Policy]:
+    """Each candidate's policy. One that learns starts from the log."""
+    policies = {}
+    for name in config.candidates:
+        with naming(f"online.policies.{name}"):
+            policy = config.online.policies.get(name, Greedy()).start(config.logging.slate_size)
+            policies[name] = policy.learn(log)
+    return policies
 
 
 @dataclass
 class Trials:
     config: StudyConfig
     platform: Platform
-    scorers: Mapping[str, Scorer]
+    scorers: Mapping[str, Model]
+    policies: Mapping[str, Policy]
     stream: Stream
     pre_period: Activity
-    # Kept only for retraining. The log holds the conversions that a refit will learn of in time.
-    past: tuple[Log, Recorder] | None
+    recorder: Recorder
+    past: Log | None  # only for retraining. It holds conversions that a refit will learn of in time
 
     def __post_init__(self) -> None:
         self.users = self.platform.arrived()
         self._days = self.config.online.days
         self._end = self.platform.time + self._days
 
-    def shortlist(self, name: str, users: Ints, exposure: Exposure | None = None) -> Shortlist:
-        depth = (exposure or self._exposure(name)).depth
+    def shortlist(self, name: str, users: Ints, policy: Policy | None = None) -> Shortlist:
+        depth = (policy or self.policies[name]).depth
         return Shortlist.build(self.scorers[name], self.platform, users, depth, self._end)
 
     def everyone(self, name: str, shortlist: Shortlist, luck: str) -> Activity:
         """Privileged: all users meet one candidate. Forks with the same `luck` share it."""
-        return self._serve({name: shortlist.copy()}, luck)[name].activity
+        return self._serve({name: shortlist.copy()}, luck)[name].tally.activity
 
     def plain(self) -> "Trials | None":
         """The same trials with no exploration and no retraining, if these have either."""
-        online = self.config.online
-        if not online.policies and not online.retrain_days:
+        if not self.config.online.policies and self.past is None:
             return None
-        online = online.model_copy(update={"policies": {}, "retrain_days": None})
-        return replace(self, config=self.config.model_copy(update={"online": online}))
+        greedy = Greedy().start(self.platform.slate_size)
+        return replace(self, policies=dict.fromkeys(self.policies, greedy), past=None)
 
     def split(self, arm: Ints) -> Activity:
         """The A/B test: each user meets the candidate at their position in `arm`."""
@@ -57,50 +72,45 @@ class Trials:
         lists = {name: self.shortlist(name, self.users[own]) for name, own in members.items()}
         counts = np.zeros((len(Activity._fields), self._days, len(arm)))
         for name, served in self._serve(lists, "A/B test").items():
-            counts[:, :, members[name]] = served.activity
+            counts[:, :, members[name]] = served.tally.activity
         return Activity._make(counts)
 
     def interleave(self, name: str, rival: str) -> tuple[Floats, Floats]:
         """Each user's net wins for the candidate in team drafts, and their number of slates."""
         fork = self.platform.fork(self.stream.child("interleaving"))
-        greedy = Greedy().exposure(fork.slate_size)
-        arm = Arm(fork, self.users, greedy)
-        arm.shortlist, arm.rival = (self.shortlist(n, self.users, greedy) for n in (name, rival))
+        draft = SlateRule(0.0, fork.slate_size, interleave=True)
+        arm = Arm(fork, self.users, draft)
+        arm.shortlist, arm.rival = (self.shortlist(n, self.users, draft) for n in (name, rival))
         arm.count(self._days)
         Clock(fork, [arm]).run(self._end)
-        return arm.net_wins, arm.activity.slates.sum(axis=0)
-
-    def _exposure(self, name: str) -> Exposure:
-        return self.config.online.policies.get(name, Greedy()).exposure(self.platform.slate_size)
+        return arm.tally.net_wins, arm.tally.activity.slates.sum(axis=0)
 
     def _serve(self, shortlists: Mapping[str, Shortlist], luck: str) -> dict[str, Arm]:
-        fork = self.platform.fork(self.stream.child(luck))
-        arms = {}
-        for name, shortlist in shortlists.items():
-            arms[name] = arm = Arm(fork, shortlist.users, self._exposure(name))
-            arm.shortlist = shortlist
+        fork, recorder = self.platform.fork(self.stream.child(luck)), self.recorder.copy()
+        arms = {name: Arm(fork, own.users, self.policies[name]) for name, own in shortlists.items()}
+        clock, retrainings = Clock(fork, list(arms.values())), self._retrainings()
+        for name, arm in arms.items():
+            arm.shortlist, retraining = shortlists[name], retrainings.get(name)
             arm.count(self._days)
-        clock = Clock(fork, list(arms.values()))
-        if period := self.config.online.retrain_days:
-            self._retrain(clock, arms, period)
+            if retraining:
+                arm.record(recorder, retraining.traffic.append)
+            elif arm.policy.update_days:
+                arm.record(recorder)
+            keep_learning(clock, arm, self._end, retraining)
         clock.run(self._end)
         return arms
 
-    def _retrain(self, clock: Clock, arms: Mapping[str, Arm], period: int) -> None:
-        """Refit each arm on the whole log and on the test's traffic that it may see."""
-        shared = self.config.online.training_data == "shared"
-        assert self.past is not None
-        recorder, pool = self.past[1].copy(), [self.past[0]]
-        traffic = {name: pool if shared else pool.copy() for name in arms}
-        for name, arm in arms.items():
-            arm.record(recorder, traffic[name].append)
-
-        def refit_all() -> None:
-            log = None
-            for name, arm in arms.items():
-                if log is None or not shared:
-                    log = merge(traffic[name]).before(arm.platform.time)
-                spec, stream = self.config.candidates[name], self.stream.child("refit")
-                arm.deploy(refit(f"candidates.{name}", spec, stream, log, arm.platform), self._end)
-
-        clock.at(range(int(self.platform.time) + period, int(self._end), period), refit_all)
+    def _retrainings(self) -> dict[str, Retraining]:
+        """Each arm refits on the whole log, and on the test's traffic that it may see."""
+        online, stream = self.config.online, self.stream.child("refit")
+        if self.past is None or online.retrain_days is None:
+            return {}
+        shared = MergedLog(self.past) if online.training_data == "shared" else None
+        return {
+            name: Retraining(
+                online.retrain_days,
+                partial(refit, f"candidates.{name}", spec, stream),
+                shared or MergedLog(self.past),
+            )
+            for name, spec in self.config.candidates.items()
+        }

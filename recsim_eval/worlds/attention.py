@@ -36,7 +36,7 @@ class _ByRank(Spec):
     decay: float = Field(0.8, ge=0, le=10, description="0 means that all ranks are seen alike.")
     top: float = Field(0.7, gt=0, le=1, description="Chance of looking at rank 1.")
 
-    def gaze(self, slate_size: int) -> ClickModel:
+    def click_model(self, slate_size: int) -> ClickModel:
         examination = self.top * np.arange(1.0, slate_size + 1) ** -self.decay
         return ClickModel.flat(slate_size)._replace(examination=examination)
 
@@ -55,9 +55,9 @@ class Trust(_ByRank):
         0.1, ge=0, le=1, description="Chance of such a click at rank 1; it is trust / k at rank k."
     )
 
-    def gaze(self, slate_size: int) -> ClickModel:
+    def click_model(self, slate_size: int) -> ClickModel:
         misplaced = self.trust / np.arange(1.0, slate_size + 1)
-        return super().gaze(slate_size)._replace(click_otherwise=misplaced)
+        return super().click_model(slate_size)._replace(click_otherwise=misplaced)
 
 
 class Cascade(Spec):
@@ -73,7 +73,7 @@ class Cascade(Spec):
         0.0, ge=0, le=1, description="The same after any other. Both at 1 give the pure cascade."
     )
 
-    def gaze(self, slate_size: int) -> ClickModel:
+    def click_model(self, slate_size: int) -> ClickModel:
         return ClickModel.flat(slate_size)._replace(
             carry_on=np.array([self.top] + [self.patience] * (slate_size - 1)),
             stop_if_satisfied=np.full(slate_size, self.stop_if_satisfied),
@@ -87,14 +87,14 @@ class EvenAttention(Spec):
     kind: Literal["uniform"] = "uniform"
     rate: float = Field(0.25, gt=0, le=1, description="Chance of looking at each rank.")
 
-    def gaze(self, slate_size: int) -> ClickModel:
+    def click_model(self, slate_size: int) -> ClickModel:
         return ClickModel.flat(slate_size, self.rate)
 
 
 class PythonAttention(Plugin):
     """Your own click model: a class with methods that give a probability for each rank."""
 
-    def gaze(self, slate_size: int) -> ClickModel:
+    def click_model(self, slate_size: int) -> ClickModel:
         model, tables = self.build(), {}
         for name in ClickModel._fields:
             if hasattr(model, name):

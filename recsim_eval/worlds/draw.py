@@ -1,13 +1,21 @@
-"""Draws a world from its settings."""
-
-from dataclasses import replace
+"""Draws an invented or calibrated world's people from its settings."""
 
 import numpy as np
 
 from recsim_eval.core.arrays import Floats
+from recsim_eval.core.log import Catalogue
+from recsim_eval.core.log_builder import blank_log
 from recsim_eval.core.stream import Stream
-from recsim_eval.worlds.model import ItemTraits, ResponseParameters, UserState, UserTraits, World
-from recsim_eval.worlds.response import Snapshot, sigmoid
+from recsim_eval.worlds.invented import (
+    InventedResponses,
+    ItemTraits,
+    ResponseParameters,
+    Terms,
+    UserState,
+    UserTraits,
+)
+from recsim_eval.worlds.population import People
+from recsim_eval.worlds.responses import sigmoid
 from recsim_eval.worlds.shapes import Gaussian, Shapes
 from recsim_eval.worlds.spec import WorldSpec
 
@@ -15,28 +23,45 @@ _PAIRS_FOR_BASE_RATES = 20_000
 _PRICE_SENSITIVITY_SPREAD = 0.5
 
 
-def draw_world(spec: WorldSpec, stream: Stream) -> World:
+def invent_people(spec: WorldSpec, stream: Stream) -> People:
     """Each trait has its own stream, so changing one setting leaves the other traits alone."""
     shapes: Shapes = spec.fitted or Gaussian(spec.tastes, spec.catalogue, spec.visits)
-    users, mind = _draw_users(spec, shapes, stream.child("users"))
-    items = _draw_items(spec, shapes, stream.child("items"))
-    world = World(spec, users, items, _laws(spec), mind, stream.child("quirks"))
-    return _with_base_rates(world, stream.child("base rates").generator())
+    users, state, activity = _draw_users(spec, shapes, stream.child("users"))
+    items, catalogue = _draw_items(spec, shapes, stream.child("items"))
+    terms = Terms(users, items, _parameters(spec), state, np.uint64(stream.child("quirks").key))
+    responses = InventedResponses(spec, terms, items.appeal, catalogue.release_time.copy())
+    _set_base_rates(responses, stream.child("base rates").generator())
+    return People(
+        blank_log(np.arange(spec.users), np.arange(spec.items), catalogue),
+        visits_per_day=spec.visits.per_day * np.maximum(activity, 1e-9, dtype=float),
+        arrival_time=draw_arrivals(spec, stream.child("users")),
+        responses=responses,
+    )
 
 
-def _draw_users(spec: WorldSpec, shapes: Shapes, stream: Stream) -> tuple[UserTraits, UserState]:
+def draw_arrivals(spec: WorldSpec, stream: Stream) -> Floats:
+    n, rng = spec.users, stream.child("arrival").generator()
+    late = rng.permutation(n) < int(n * spec.arrivals.new_users)
+    return np.where(late, rng.uniform(0, spec.arrivals.days, n), 0.0)
+
+
+def draw_releases(spec: WorldSpec, stream: Stream) -> Floats:
+    n, rng = spec.items, stream.child("release").generator()
+    late, day = rng.permutation(n) >= spec.first_items, rng.integers(spec.arrivals.days, size=n)
+    return np.where(late, day + 1, -day).astype(float)
+
+
+def _draw_users(
+    spec: WorldSpec, shapes: Shapes, stream: Stream
+) -> tuple[UserTraits, UserState, Floats]:
     n = spec.users
     drawn = shapes.draw_users(n, stream.child("shape").generator())
     readiness, thrift = stream.child("traits").generator().standard_normal((2, n))
-    rng = stream.child("arrival").generator()
-    late = rng.permutation(n) < int(n * spec.arrivals.new_users)
     spread = _PRICE_SENSITIVITY_SPREAD
     traits = UserTraits(
         readiness=spec.clicks.user_spread * readiness,
         price_sensitivity=spec.conversions.price_sensitivity
         * np.exp(spread * thrift - spread**2 / 2),
-        visits_per_day=spec.visits.per_day * np.maximum(drawn.activity, 1e-9, dtype=float),
-        arrival_time=np.where(late, rng.uniform(0, spec.arrivals.days, n), 0.0),
     )
     taste = np.ascontiguousarray(drawn.taste, np.float32)
     # Drift heads for the tastes of another segment, so that like-minded users stay alike.
@@ -46,73 +71,59 @@ def _draw_users(spec: WorldSpec, shapes: Shapes, stream: Stream) -> tuple[UserTr
         np.argsort(other.segment, kind="stable")[::-1]
     ]
     fatigue = np.zeros((n, spec.categories), np.float32)
-    return traits, UserState(taste, next_taste, fatigue, np.zeros(n))
+    return traits, UserState(taste, next_taste, fatigue), drawn.activity
 
 
-def _draw_items(spec: WorldSpec, shapes: Shapes, stream: Stream) -> ItemTraits:
-    n, settings, days = spec.items, spec.catalogue, spec.arrivals.days
+def _draw_items(spec: WorldSpec, shapes: Shapes, stream: Stream) -> tuple[ItemTraits, Catalogue]:
+    n, settings = spec.items, spec.catalogue
     drawn = shapes.draw_items(n, stream.child("shape").generator())
     own_quality, dearness = stream.child("traits").generator().standard_normal((2, n))
     link = settings.appeal_quality_correlation
     quality = link * drawn.appeal + np.sqrt(1 - link**2) * own_quality
     log_price = settings.price_spread * dearness
-    rng = stream.child("release").generator()
-    late, day = rng.permutation(n) >= spec.first_items, rng.integers(days, size=n)
-    return ItemTraits(
+    traits = ItemTraits(
         features=np.ascontiguousarray(drawn.features, np.float32),
         category=drawn.category.astype(np.int32),
         appeal=settings.appeal_spread * drawn.appeal.astype(float),
         quality=spec.satisfaction.quality_weight * settings.quality_spread * quality,
-        price=np.maximum(np.round(settings.median_price * np.exp(log_price), 2), 0.01),
         log_price=log_price,
-        release_time=np.where(late, day + 1, -day).astype(float),
     )
+    price = np.maximum(np.round(settings.median_price * np.exp(log_price), 2), 0.01)
+    return traits, Catalogue(traits.category.copy(), price, draw_releases(spec, stream))
 
 
-def _laws(spec: WorldSpec) -> ResponseParameters:
-    extra_slates = spec.sessions.slates - 1
-    laws = ResponseParameters(
+def _parameters(spec: WorldSpec) -> ResponseParameters:
+    parameters = ResponseParameters(
         taste_strength=spec.tastes.strength,
         quirk=spec.tastes.quirk,
         boredom=spec.boredom.strength,
-        lookalike_penalty=spec.clicks.lookalike_penalty,
         satisfaction_base=0,
         taste_weight=spec.satisfaction.taste_weight,
-        disappointment=spec.satisfaction.disappointment,
-        rating_rate=spec.ratings.rate,
         conversion_base=0,
         enjoyment_weight=spec.conversions.enjoyment_weight,
-        delay_days=spec.conversions.delay_days,
-        stay_base=np.log(extra_slates) if extra_slates else -np.inf,
-        experience_effect=spec.sessions.experience_effect,
-        mood_rate=1 / spec.retention.memory_slates,
-        churn=spec.retention.churn,
-        churn_effect=spec.retention.churn_effect,
-        return_effect=spec.retention.return_effect,
         pull=spec.drift.per_click,
     )
-    return ResponseParameters._make(float(value) for value in laws)
+    return ResponseParameters._make(float(value) for value in parameters)
 
 
-def _with_base_rates(world: World, rng: np.random.Generator) -> World:
+def _set_base_rates(responses: InventedResponses, rng: np.random.Generator) -> None:
     """Shift the log-odds so that random items meet the configured rates on the first day."""
-    spec = world.spec
+    spec, terms = responses.spec, responses.terms
     users = rng.integers(spec.users, size=_PAIRS_FOR_BASE_RATES)
-    items = rng.choice(np.flatnonzero(world.items.release_time <= 0), _PAIRS_FOR_BASE_RATES)
-    odds = Snapshot(world, world.first_mind, 0).log_odds(users, items)
-    click_base = _shift(odds.click, np.ones(len(users)), spec.clicks.rate)
-    clicked = sigmoid(odds.click + click_base)
-    return replace(
-        world,
-        users=world.users._replace(readiness=world.users.readiness + click_base),
-        laws=world.laws._replace(
-            satisfaction_base=_shift(odds.satisfaction, clicked, spec.satisfaction.rate),
-            conversion_base=_shift(odds.conversion, clicked, spec.conversions.rate),
+    items = rng.choice(np.flatnonzero(responses.release_time <= 0), _PAIRS_FOR_BASE_RATES)
+    click, satisfaction, conversion, _ = np.squeeze(responses.log_odds(users, items[:, None]))
+    click_base = shift_to_rate(click, np.ones(len(users)), spec.clicks.rate)
+    clicked = sigmoid(click + click_base)
+    responses.terms = terms._replace(
+        users=terms.users._replace(readiness=terms.users.readiness + click_base),
+        parameters=terms.parameters._replace(
+            satisfaction_base=shift_to_rate(satisfaction, clicked, spec.satisfaction.rate),
+            conversion_base=shift_to_rate(conversion, clicked, spec.conversions.rate),
         ),
     )
 
 
-def _shift(log_odds: Floats, weights: Floats, rate: float) -> float:
+def shift_to_rate(log_odds: Floats, weights: Floats, rate: float) -> float:
     """What to add to the log-odds for their weighted mean probability to equal `rate`."""
     from scipy.optimize import brentq
 

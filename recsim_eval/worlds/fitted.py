@@ -11,6 +11,7 @@ from recsim_eval.core.spec import Spec
 from recsim_eval.worlds.shapes import ItemDraw, UserDraw
 
 FORMAT_VERSION = 1
+TOO_FEW_PURCHASES = "The log has too few purchases"
 
 _Coordinate = Annotated[float, Field(ge=-100, le=100)]
 
@@ -113,6 +114,11 @@ class Fitted(Spec):
                         "Make them all one length."
                     )
         return self
+
+    @property
+    def lacks_purchases(self) -> bool:
+        """Format 1 records this in no other way."""
+        return any(sentence.startswith(TOO_FEW_PURCHASES) for sentence in self.assumed)
 
     @property
     def dimensions(self) -> int:

@@ -1,11 +1,17 @@
 """The world's parts. Each is a group of settings, and `off` in its place switches it off."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, model_validator
 
 from recsim_eval.core.spec import Spec
+
+if TYPE_CHECKING:
+    from recsim_eval.core.log import Log
+    from recsim_eval.worlds.responses import Mechanism
 
 
 class Part(Spec):
@@ -37,7 +43,7 @@ class Tastes(Part):
     )
 
 
-class Items(Part):
+class ItemSettings(Part):
     """The catalogue. Off: items differ in features and category only."""
 
     OFF: ClassVar = {"appeal_spread": 0, "quality_spread": 0, "price_spread": 0}
@@ -81,7 +87,7 @@ class Arrivals(Part):
     days: int = Field(28, ge=1, le=3650, description="They arrive evenly over this many days.")
 
 
-class Clicks(Part):
+class Clicking(Part):
     """Clicks on examined items. Off: neither the user nor the rest of the slate matters."""
 
     OFF: ClassVar = {"user_spread": 0, "lookalike_penalty": 0}
@@ -184,3 +190,25 @@ class Drift(Part):
         le=1,
         description="Share of the way that a taste moves to an item that pleased.",
     )
+
+
+class Extra(Part):
+    """A mechanism that can be added to any world. It is off unless it is named."""
+
+    def mechanism(self, known: Log) -> Mechanism | None:
+        raise NotImplementedError
+
+
+class Repetition(Extra):
+    """An item that was examined and passed over attracts less next time. Off by default."""
+
+    OFF: ClassVar = {"strength": 0}
+
+    strength: float = Field(0.3, ge=0, le=10, description="Log-odds of a click lost each time.")
+    half_life_days: float = Field(7.0, gt=0, le=1e6, description="How fast that fades.")
+
+    def mechanism(self, known: Log) -> Mechanism | None:
+        from recsim_eval.worlds.repetition import RepetitionFatigue
+
+        kept = 0.5 ** (1 / self.half_life_days)
+        return RepetitionFatigue(self.strength, kept, known.n_items) if self.strength else None

@@ -29,18 +29,22 @@ class Shapes(Protocol):
     def draw_items(self, n: int, rng: np.random.Generator) -> ItemDraw: ...
 
 
+def log_normal_activity(visits: parts.Visits, n: int, rng: np.random.Generator) -> Floats:
+    activity: Floats = np.exp(visits.spread * rng.standard_normal(n) - visits.spread**2 / 2)
+    return activity
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """Gaussian clusters, normal appeal in log-odds, and log-normal activity."""
 
     tastes: parts.Tastes
-    items: parts.Items
+    items: parts.ItemSettings
     visits: parts.Visits
 
     def draw_users(self, n: int, rng: np.random.Generator) -> UserDraw:
         segment, taste = self._clustered(n, self.tastes.segments, self.tastes.segment_share, rng)
-        spread = self.visits.spread
-        return UserDraw(segment, taste, np.exp(spread * rng.standard_normal(n) - spread**2 / 2))
+        return UserDraw(segment, taste, log_normal_activity(self.visits, n, rng))
 
     def draw_items(self, n: int, rng: np.random.Generator) -> ItemDraw:
         category, vector = self._clustered(n, self.items.categories, self.items.category_share, rng)

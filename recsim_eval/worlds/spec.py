@@ -1,6 +1,8 @@
 """The settings of a world."""
 
-from typing import Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, field_validator
 
@@ -8,6 +10,15 @@ from recsim_eval.core.spec import Spec
 from recsim_eval.worlds import parts
 from recsim_eval.worlds.attention import Attention, PositionBased
 from recsim_eval.worlds.fitted import Fitted
+from recsim_eval.worlds.sources import Matrix, PythonResponse
+
+if TYPE_CHECKING:
+    from recsim_eval.core.log import Log
+    from recsim_eval.worlds.responses import Mechanism
+
+# No log says what a recommender does to these: they follow from the dynamics that we assume.
+_ASSUMED = frozenset({"session_length", "retention"})
+_SALES = frozenset({"conversion", "revenue"})
 
 
 class WorldSpec(Spec):
@@ -17,10 +28,10 @@ class WorldSpec(Spec):
     items: int = Field(1_000, ge=2, le=10_000_000, description="Later releases included.")
     attention: Attention = Field(default_factory=PositionBased, description="The click model.")
     tastes: parts.Tastes = Field(default_factory=parts.Tastes)
-    catalogue: parts.Items = Field(default_factory=parts.Items)
+    catalogue: parts.ItemSettings = Field(default_factory=parts.ItemSettings)
     visits: parts.Visits = Field(default_factory=parts.Visits)
     arrivals: parts.Arrivals = Field(default_factory=parts.Arrivals)
-    clicks: parts.Clicks = Field(default_factory=parts.Clicks)
+    clicks: parts.Clicking = Field(default_factory=parts.Clicking)
     satisfaction: parts.Satisfaction = Field(default_factory=parts.Satisfaction)
     ratings: parts.Ratings = Field(default_factory=parts.Ratings)
     conversions: parts.Conversions = Field(default_factory=parts.Conversions)
@@ -28,6 +39,9 @@ class WorldSpec(Spec):
     retention: parts.Retention = Field(default_factory=parts.Retention)
     boredom: parts.Boredom = Field(default_factory=parts.Boredom)
     drift: parts.Drift = Field(default_factory=parts.Drift)
+    repetition: parts.Repetition | None = None
+    response: PythonResponse | None = Field(None, description="Your own response model.")
+    matrix: Matrix | None = Field(None, description="Real answers in place of invented tastes.")
     fitted: Fitted | None = Field(
         None, description="Written by `calibrate`: tastes, features, appeal and activity."
     )
@@ -40,12 +54,25 @@ class WorldSpec(Spec):
     @property
     def rung(self) -> Literal["invented", "calibrated", "twin", "matrix"]:
         """Where the users come from, which says how far a result is tied to reality."""
+        if self.matrix:
+            return "matrix"
         return "calibrated" if self.fitted else "invented"
 
     @property
     def unrecorded(self) -> frozenset[str]:
         """The outcomes that the real data behind this world says nothing about."""
-        return frozenset()
+        if self.fitted and not self.fitted.lacks_purchases:
+            return _ASSUMED
+        return frozenset() if self.rung == "invented" else _ASSUMED | _SALES
+
+    @property
+    def has_real_people(self) -> bool:
+        """Whether the users and items are those of a file, so that no tastes are drawn."""
+        return self.rung in ("twin", "matrix")
+
+    def mechanisms(self, known: Log) -> tuple[Mechanism, ...]:
+        extras = (part.mechanism(known) for _, part in self if isinstance(part, parts.Extra))
+        return tuple(mechanism for mechanism in extras if mechanism)
 
     @property
     def first_items(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import simpy
 
-from recsim_eval.worlds.response import Snapshot
+from recsim_eval.worlds.draw import invent_people
 
 
 def sigmoid(x):
@@ -14,16 +14,21 @@ def sigmoid(x):
 
 
 class Reference:
-    def __init__(self, world, stream, scores_at, exposure, slate_size, exclude_clicked):
-        self.world, self.stream, self.scores_at = world, stream, scores_at
-        self.exposure, self.slate_size, self.exclude_clicked = exposure, slate_size, exclude_clicked
-        self.gaze = world.spec.attention.gaze(slate_size)
-        self.mind = world.first_mind.copy()
+    """It takes the drawn traits from the package, and writes out every equation for itself."""
+
+    def __init__(self, spec, people, stream, scores_at, rule, slate_size, exclude_clicked):
+        self.spec, self.stream, self.scores_at = spec, stream, scores_at
+        self.rule, self.slate_size, self.exclude_clicked = rule, slate_size, exclude_clicked
+        self.click_model = spec.attention.click_model(slate_size)
+        self.people, self.quirks = invent_people(spec, people), people.child("quirks")
+        self.responses, self.catalogue = self.people.responses, self.people.blank_log.catalogue
+        self.users, self.items, self.bases, self.state, _ = self.responses.terms
+        self.passed_over = {}
         self.env, self.rows = simpy.Environment(), []
 
     def run(self, days):
         self.env.process(self.nights())
-        for user in range(self.world.spec.users):
+        for user in range(self.spec.users):
             self.env.process(self.life(user))
         self.env.run(until=days)
         table = pd.DataFrame(self.rows)
@@ -37,11 +42,13 @@ class Reference:
     def nights(self):
         while True:
             yield self.env.timeout(1)
-            self.world.pass_night(self.mind)
+            self.responses.pass_night()
+            for pair in self.passed_over if self.spec.repetition else ():
+                self.passed_over[pair] *= 0.5 ** (1 / self.spec.repetition.half_life_days)
 
     def life(self, user):
-        spec, pace = self.world.spec, self.world.users.visits_per_day[user]
-        arrival, clicked, mood = self.world.users.arrival_time[user], set(), 0.0
+        spec, pace = self.spec, self.people.visits_per_day[user]
+        arrival, clicked, mood = self.people.arrival_time[user], set(), 0.0
         yield self.env.timeout(arrival or -log(self.luck("first", user)) / pace)
         for visit in range(10**9):
             for step in range(10**9):
@@ -62,8 +69,8 @@ class Reference:
 
     def serve(self, key, clicked):
         """The slate, and the propensity of each of its items (unknown under softmax)."""
-        epsilon, depth, temperature = self.exposure
-        released = np.flatnonzero(self.world.items.release_time <= self.env.now).tolist()
+        epsilon, depth, temperature, _ = self.rule
+        released = np.flatnonzero(self.catalogue.release_time <= self.env.now).tolist()
         eligible = [item for item in released if item not in clicked]
         scores = self.scores_at(self.env.now)[key[0]]
         base = sorted(eligible, key=lambda item: -scores[item])[:depth]
@@ -91,49 +98,69 @@ class Reference:
             for k, item in enumerate(slate)
         ]
 
+    def log_odds(self, user, item):
+        spec, items, bases = self.spec, self.items, self.bases
+        fit = self.state.taste[user].astype(float) @ items.features[item]
+        quirk = spec.tastes.quirk * sqrt(12) * (self.quirks.uniform(user, item) - 0.5)
+        boredom = spec.boredom.strength * float(self.state.fatigue[user, items.category[item]])
+        liking = spec.tastes.strength * fit + quirk - boredom
+        age = int(self.env.now) - self.catalogue.release_time[item]
+        appeal = self.responses.fresh_appeal[item] - spec.catalogue.ageing * log(1 + age)
+        if spec.repetition:
+            appeal -= spec.repetition.strength * self.passed_over.get((user, item), 0)
+        enjoyment = spec.satisfaction.taste_weight * liking + items.quality[item]
+        expense = self.users.price_sensitivity[user] * items.log_price[item]
+        return (
+            self.users.readiness[user] + appeal + liking,
+            bases.satisfaction_base + enjoyment,
+            bases.conversion_base + spec.conversions.enjoyment_weight * enjoyment - expense,
+        )
+
     def read(self, user, visit, step, clicked):
-        world, gaze, now, key = self.world, self.gaze, self.env.now, (user, visit, step)
+        spec, model, now, key = self.spec, self.click_model, self.env.now, (user, visit, step)
         slate, propensities = self.serve(key, clicked)
-        odds = Snapshot(world, self.mind, int(now)).log_odds(np.array(user), np.array(slate, int))
-        category = world.items.category[slate].tolist()
+        category = self.items.category[slate].tolist()
         reading, consumed = True, []
         for k, item in enumerate(slate):
             row = {"user": user, "session": (user, visit), "slate": key, "time": now, "rank": k + 1}
             row |= {"item": item, "propensity": propensities[k], "click": 0, "conversion": 0}
             self.rows.append(row := row | {"conversion_time": nan, "revenue": 0.0, "rating": nan})
-            reading = reading and self.luck("carry_on", *key, k) < gaze.carry_on[k]
-            if not reading or self.luck("examine", *key, k) >= gaze.examination[k]:
+            reading = reading and self.luck("carry_on", *key, k) < model.carry_on[k]
+            if not reading or self.luck("examine", *key, k) >= model.examination[k]:
                 continue
-            penalty = world.spec.clicks.lookalike_penalty * category[:k].count(category[k])
-            attraction = sigmoid(odds.click[k] - penalty)
-            chance = attraction + gaze.click_otherwise[k] * (1 - attraction)
+            penalty = spec.clicks.lookalike_penalty * category[:k].count(category[k])
+            click, satisfaction, conversion = self.log_odds(user, item)
+            attraction = sigmoid(click - penalty)
+            chance = model.click_if_attracted[k] * attraction
+            chance += model.click_otherwise[k] * (1 - attraction)
             if self.luck("click", *key, item) >= chance:
+                self.passed_over[user, item] = self.passed_over.get((user, item), 0) + 1
                 continue
-            pleased = self.consume(row, (*key, item), odds.satisfaction[k], odds.conversion[k])
+            pleased = self.consume(row, (*key, item), satisfaction, conversion)
             consumed.append((item, pleased))
-            stop = gaze.stop_if_satisfied if pleased else gaze.stop_if_unsatisfied
+            stop = model.stop_if_satisfied if pleased else model.stop_if_unsatisfied
             reading = self.luck("stop", *key, item) >= stop[k]
         for item, pleased in consumed:
             self.absorb(user, item, pleased)
             if self.exclude_clicked:
                 clicked.add(item)
-        harm = world.spec.satisfaction.disappointment
+        harm = spec.satisfaction.disappointment
         return len(consumed), sum(1 if pleased else -harm for _, pleased in consumed)
 
     def consume(self, row, key, satisfaction, conversion):
-        spec, luck = self.world.spec, self.luck("satisfy", *key)
+        spec, luck = self.spec, self.luck("satisfy", *key)
         row["click"] = 1
         if self.luck("rate", *key) < spec.ratings.rate:
             row["rating"] = np.clip(floor(4 + 0.6 * (satisfaction - log(luck / (1 - luck)))), 1, 5)
         if self.luck("convert", *key) < sigmoid(conversion):
             delay = -spec.conversions.delay_days * log(self.luck("delay", *key))
             row["conversion"], row["conversion_time"] = 1, self.env.now + delay
-            row["revenue"] = self.world.items.price[row["item"]]
+            row["revenue"] = self.catalogue.price[row["item"]]
         return luck < sigmoid(satisfaction)
 
     def absorb(self, user, item, pleased):
-        items, taste = self.world.items, self.mind.taste[user]
-        self.mind.fatigue[user, items.category[item]] += 1
+        items, taste = self.items, self.state.taste[user]
+        self.state.fatigue[user, items.category[item]] += 1
         if pleased:
             goal = sqrt(len(taste)) * items.features[item].astype(float)
-            taste[:] = taste + self.world.spec.drift.per_click * (goal - taste)
+            taste[:] = taste + self.spec.drift.per_click * (goal - taste)

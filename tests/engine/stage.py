@@ -7,10 +7,12 @@ import numpy as np
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import Production
 from recsim_eval.engine.platform import Platform
-from recsim_eval.worlds.draw import draw_world
+from recsim_eval.worlds.build import draw_people
+from recsim_eval.worlds.population import Population
 from recsim_eval.worlds.spec import WorldSpec
 
 STREAM = Stream.from_seed(11)
+PEOPLE = Stream.from_seed(10)
 STILL = dict.fromkeys(("arrivals", "boredom", "drift", "retention", "sessions", "visits"), "off")
 
 
@@ -23,17 +25,17 @@ class Fixed:
 
 
 def open_platform(settings, slate_size=5, exclude_clicked=True):
-    world = draw_world(WorldSpec(**settings), Stream.from_seed(10))
+    spec = WorldSpec(**settings)
+    world = Population.of(draw_people(spec, PEOPLE), spec, slate_size, STREAM)
     return Platform.open(world, slate_size, exclude_clicked, STREAM)
 
 
 def random_scores(platform, seed=0):
-    spec = platform.world.spec
-    return np.random.default_rng(seed).random((spec.users, spec.items))
+    return np.random.default_rng(seed).random((len(platform.everyone), platform.n_items))
 
 
 def produce(platform, policy, days, scores=None):
-    production = Production(platform, policy.exposure(platform.slate_size), days)
+    production = Production(platform, policy.start(platform.slate_size), days)
     scorer = Fixed(random_scores(platform) if scores is None else scores)
     production.train(lambda *_: scorer, 0.01, None)
     return production

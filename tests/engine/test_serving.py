@@ -1,10 +1,8 @@
-from dataclasses import replace
 from itertools import permutations
 from typing import get_args
 
 import numpy as np
 import pytest
-from scipy.special import logit
 from scipy.stats import chi2
 
 from recsim_eval.core.activity import Activity
@@ -15,11 +13,12 @@ from recsim_eval.engine.arm import Arm
 from recsim_eval.engine.clock import Clock
 from recsim_eval.engine.recorder import Recorder
 from recsim_eval.engine.shortlist import Shortlist
-from recsim_eval.policies.spec import EpsilonGreedy, Greedy, Policy, Softmax, Uniform
+from recsim_eval.policies.rule import SlateRule
+from recsim_eval.policies.spec import EpsilonGreedy, Greedy, Softmax, Uniform
 from recsim_eval.worlds.attention import Attention, PythonAttention
 from tests.engine.stage import STILL, Fixed, open_platform, produce, random_scores
 
-POLICIES = [policy() for policy in get_args(get_args(Policy)[0])] + [Softmax(pool=6, epsilon=0.1)]
+POLICIES = [Greedy(), EpsilonGreedy(), Softmax(), Uniform(), Softmax(pool=6, epsilon=0.1)]
 ATTENTION = [a().kind for a in get_args(get_args(Attention)[0]) if a is not PythonAttention]
 
 
@@ -68,13 +67,13 @@ def test_replaying_the_logger_offline_gives_the_slates_it_ranked_online():
 def test_counted_activity_equals_the_recorded_logs():
     platform = open_platform({"users": 300, "items": 40, "conversions": {"rate": 0.5}})
     users = np.arange(0, 300, 2)
-    arm, parts = Arm(platform, users, Uniform().exposure(5)), []
+    arm, parts = Arm(platform, users, Uniform().start(5)), []
     arm.count(1)
-    arm.record(Recorder.start(platform.world), parts.append)
+    arm.record(Recorder.start(platform), parts.append)
     Clock(platform, [arm]).run(1)
     from_log = Activity.from_log(parts[0].before(1), users)
     assert 0 < from_log.conversions.sum() < parts[0].converted.sum()  # some come too late
-    assert np.array(arm.activity) == pytest.approx(np.array(from_log))
+    assert np.array(arm.tally.activity) == pytest.approx(np.array(from_log))
 
 
 def test_running_a_fork_leaves_its_parent_untouched():
@@ -82,9 +81,7 @@ def test_running_a_fork_leaves_its_parent_untouched():
     for disturb in (False, True):
         production = produce(open_platform({"users": 100, "items": 40}), EpsilonGreedy(), 4)
         if disturb:
-            production.clock.at(
-                [1.5], lambda p=production: p.deployment.replay_clicks(p.platform, 4)
-            )
+            production.at(1.5, lambda p=production: p.deployment.replay_clicks(p.platform, 4))
         logs.append(production.run().to_pandas())
     assert logs[0].equals(logs[1])
 
@@ -93,8 +90,8 @@ def test_running_a_fork_leaves_its_parent_untouched():
 def test_expected_clicks_match_the_engine_when_users_do_not_change(attention):
     settings = STILL | {"users": 2000, "items": 30, "attention": attention, "clicks": {"rate": 0.3}}
     platform = open_platform(settings, exclude_clicked=False)
-    snapshot, log = platform.snapshot(), produce(platform, Greedy(), 10).run()
-    expected = snapshot.expected_clicks(log.slates.user, log.policy.base, platform.gaze)
+    snapshot, log = platform.world.fork(), produce(platform, Greedy(), 10).run()
+    expected = snapshot.expected_clicks(log.slates.user, log.policy.base)
     surprise = (log.rows.click.reshape(-1, 5) - expected).sum(axis=0)
     assert np.all(np.abs(surprise) < 4 * np.sqrt((expected * (1 - expected)).sum(axis=0)))
 
@@ -103,30 +100,25 @@ class Examination:
     def examination(self, slate_size):
         return [1, 0.9, 0.8]
 
+    def attraction(self, users, items):
+        return np.array([0.1, 0, 1])[items]
+
 
 def test_team_draft_can_prefer_the_ranking_with_fewer_clicks():
     """The case of Oosterhuis and de Rijke (ICTIR 2020): ABC against BCA."""
     settings = STILL | {"users": 20_000, "items": 3, "tastes": "off", "clicks": "off"}
-    platform = open_platform(
-        settings | {"attention": {"kind": "python", "target": Examination}}, 3, False
-    )
-    world, users = platform.world, np.arange(20_000)
-    platform.world = replace(
-        world,
-        users=world.users._replace(readiness=np.zeros(20_000)),
-        items=world.items._replace(appeal=np.array([logit(0.1), -50, 50])),
-    )
-    abc, bca = platform.snapshot().expected_clicks(
-        users[:2], np.array([[0, 1, 2], [1, 2, 0]]), platform.gaze
-    )
+    own = {"kind": "python", "target": Examination}
+    platform = open_platform(settings | {"attention": own, "response": own}, 3, False)
+    users = np.arange(20_000)
+    abc, bca = platform.world.expected_clicks(users[:2], np.array([[0, 1, 2], [1, 2, 0]]))
     assert abc.sum() - bca.sum() == pytest.approx(-0.08)
 
-    arm = Arm(platform, users, Greedy().exposure(3))
+    arm = Arm(platform, users, SlateRule(0, 3, interleave=True))
     arm.shortlist, arm.rival = (
         Shortlist.build(Fixed(np.tile(scores, (20_000, 1))), platform, users, 3, 100)
         for scores in ([3.0, 2, 1], [1.0, 3, 2])
     )
     arm.count(100)
     Clock(platform, [arm]).run(100)
-    preference = ratio_estimate(arm.net_wins, arm.activity.slates.sum(axis=0))
+    preference = ratio_estimate(arm.tally.net_wins, arm.tally.activity.slates.sum(axis=0))
     assert preference.value == pytest.approx(0.057, abs=0.002)  # three standard errors

@@ -64,9 +64,9 @@ def test_a_conversion_after_the_end_of_the_log_is_not_in_it():
 
 
 def test_examination_follows_each_models_formula():
-    assert PositionBased(decay=1, top=0.6).gaze(3).seen == pytest.approx([0.6, 0.3, 0.2])
-    assert Cascade(top=1, patience=0.5).gaze(3).seen == pytest.approx([1, 0.5, 0.25])
-    assert Trust(trust=0.3).gaze(3).click_otherwise == pytest.approx([0.3, 0.15, 0.1])
+    assert PositionBased(decay=1, top=0.6).click_model(3).seen == pytest.approx([0.6, 0.3, 0.2])
+    assert Cascade(top=1, patience=0.5).click_model(3).seen == pytest.approx([1, 0.5, 0.25])
+    assert Trust(trust=0.3).click_model(3).click_otherwise == pytest.approx([0.3, 0.15, 0.1])
 
 
 def test_a_pure_cascade_clicks_at_most_once_a_slate():
@@ -83,26 +83,28 @@ def test_a_lookalike_above_lowers_the_log_odds_by_the_penalty():
         "clicks": {"lookalike_penalty": 0.5},
     }
     platform = open_platform(settings | {"attention": {"kind": "uniform", "rate": 1}}, 3)
-    snapshot, slate = platform.snapshot(), np.array([[4, 2, 0]])
-    alone = snapshot.log_odds(np.array(0), slate).click
-    assert snapshot.expected_clicks(np.array([0]), slate, platform.gaze) == pytest.approx(
+    snapshot, slate = platform.world, np.array([[4, 2, 0]])
+    alone = snapshot.log_odds(np.array([0]), slate).click
+    assert snapshot.expected_clicks(np.array([0]), slate) == pytest.approx(
         expit(alone - [0, 0.5, 1])
     )
 
 
 def test_a_quarter_turn_of_drift_reaches_the_next_taste_and_boredom_halves():
     world = open_platform({"users": 9, "drift": {"per_day": np.pi / 6}}).world
-    mind = world.first_mind.copy()
-    mind.fatigue[:] = 1
+    state = world.responses.terms.state
+    goal, state.fatigue[:] = state.next_taste.copy(), 1
     for _ in range(3):
-        world.pass_night(mind)
-    assert mind.taste == pytest.approx(world.first_mind.next_taste, abs=1e-5)
-    assert mind.fatigue == pytest.approx(0.5)
+        world.pass_night()
+    assert state.taste == pytest.approx(goal, abs=1e-5)
+    assert state.fatigue == pytest.approx(0.5)
 
 
 def test_an_index_says_nothing_about_a_user_or_an_item():
     world = open_platform({"users": 5000, "items": 5000}).world
-    traits = [*world.users, *world.items[1:], world.first_mind.taste[:, 0]]
+    users, items, _, state, _ = world.responses.terms
+    timing = world.browsing.visits_per_day, world.arrival_time, world.responses.release_time
+    traits = [*users, *items[1:], *timing, state.taste[:, 0]]
     assert max(abs(spearmanr(np.arange(5000), trait).statistic) for trait in traits) < 4 / 5000**0.5
 
 

@@ -1,0 +1,100 @@
+"""What each user has clicked, and so what a platform may still show them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recsim_eval.core.arrays import Bools, Ints
+from recsim_eval.core.jit import helper, kernel
+
+
+class History(NamedTuple):
+    """Each user's clicks as a linked list: latest[user], then earlier[entry], until -1."""
+
+    latest: Ints
+    length: Ints
+    item: Ints
+    earlier: Ints
+    used: Ints  # one number: entries in use
+
+    @classmethod
+    def empty(cls, n_users: int) -> Self:
+        item, earlier = np.zeros((2, 4 * n_users), np.int32)
+        latest, length = np.full(n_users, -1, np.int32), np.zeros(n_users, np.int32)
+        return cls(latest, length, item, earlier, np.zeros(1, np.int64))
+
+    def copy(self) -> Self:
+        return self._make(array.copy() for array in self)
+
+    def with_room(self, clicks: int) -> Self:
+        if (needed := int(self.used[0]) + clicks) <= len(self.item):
+            return self
+        item, earlier = (np.resize(array, 2 * needed) for array in (self.item, self.earlier))
+        return self._replace(item=item, earlier=earlier)
+
+    def extended(self, users: Ints, items: Ints) -> Self:
+        """With these clicks added in order. It may be this very history, changed."""
+        history = self.with_room(len(users))
+        _extend(history, users.astype(np.int64), items.astype(np.int32))
+        return history
+
+    def newest_first(self, users: Ints, starts: Ints, counts: Ints, out: Ints) -> None:
+        """Write that many of each user's latest clicks into `out`, from their start on."""
+        _walk(self, *(array.astype(np.int64) for array in (users, starts, counts)), out)
+
+
+class Eligibility(NamedTuple):
+    """What may be shown until the next platform event."""
+
+    released: Bools
+    released_items: Ints
+    exclude_clicked: bool
+    history: History
+
+    def count(self, users: Ints) -> Ints:  # type: ignore[override]
+        """How many items each user may be shown."""
+        counts: Ints = len(self.released_items) - self.exclude_clicked * self.history.length[users]
+        return counts
+
+    def allows(self, users: Ints, items: Ints) -> Bools:
+        """For each of a user's (users, k) items."""
+        allowed = self.released[items]
+        if self.exclude_clicked:
+            allowed &= ~_holds(self.history, users.astype(np.int64), items.astype(np.int32))
+        return allowed
+
+
+@helper
+def remember(history: History, user: int, item: int) -> None:
+    entry = history.used[0]
+    history.item[entry], history.earlier[entry] = item, history.latest[user]
+    history.latest[user] = entry
+    history.length[user] += 1
+    history.used[0] += 1
+
+
+@kernel
+def _extend(history: History, users: Ints, items: Ints) -> None:
+    for click in range(len(users)):
+        remember(history, users[click], items[click])
+
+
+@kernel
+def _walk(history: History, users: Ints, starts: Ints, counts: Ints, out: Ints) -> None:
+    for row in range(len(users)):
+        entry = history.latest[users[row]]
+        for place in range(starts[row], starts[row] + counts[row]):
+            out[place] = history.item[entry]
+            entry = history.earlier[entry]
+
+
+@kernel
+def _holds(history: History, users: Ints, items: Ints) -> Bools:
+    found = np.zeros(items.shape, np.bool_)
+    for row in range(len(users)):
+        entry = history.latest[users[row]]
+        while entry >= 0:
+            for rank in range(items.shape[1]):
+                found[row, rank] |= items[row, rank] == history.item[entry]
+            entry = history.earlier[entry]
+    return found

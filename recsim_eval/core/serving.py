@@ -1,0 +1,51 @@
+"""What passes around the serving loop, with a row for each request of a wave."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.history import Eligibility
+from recsim_eval.core.requests import Requests
+from recsim_eval.core.stream import Stream
+
+
+class Offer(NamedTuple):
+    """What a policy may choose from."""
+
+    requests: Requests
+    slate_size: int
+    ranking: Ints  # the model's best eligible items, padded with -1
+    rival: Ints  # the same from a second model, when two are interleaved
+    eligibility: Eligibility
+    stream: Stream
+
+    def luck(self, name: str, n: int) -> Floats:
+        """n uniform numbers for each request, which do not depend on the rest of the batch."""
+        requests = self.requests
+        keys = (key[:, None] for key in (requests.user, requests.session, requests.step))
+        return self.stream.child(name).uniform(*keys, np.arange(n))
+
+
+class Action(NamedTuple):
+    """A policy's slates."""
+
+    items: Ints  # (requests, slate_size), padded with -1 at the end
+    team: Ints  # in a team draft, 1 for the model's items and -1 for the rival's; else 0
+    propensity: Floats | None = None  # of each item at its rank, unless a `SlateRule` implies it
+
+
+class Reactions(NamedTuple):
+    """What users did at each rank. The last three are set only where there is a click."""
+
+    examined: Bools  # hidden
+    pleased: Bools  # hidden
+    clicked: Bools
+    rating: Floats
+    conversion_time: Floats
+    revenue: Floats
+
+    @classmethod
+    def blank(cls, rows: int, slate_size: int) -> Self:
+        shape = (3, rows, slate_size)
+        return cls(*np.zeros(shape, bool), *np.zeros(shape))
