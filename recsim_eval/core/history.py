@@ -23,8 +23,8 @@ class History(NamedTuple):
         latest, length = np.full(n_users, -1, np.int32), np.zeros(n_users, np.int32)
         return cls(latest, length, item, earlier, np.zeros(1, np.int64))
 
-    def copy(self) -> Self:
-        return self._make(array.copy() for array in self)
+    def copy(self) -> "History":
+        return History._make(array.copy() for array in self)
 
     def with_room(self, clicks: int) -> Self:
         if (needed := int(self.used[0]) + clicks) <= len(self.item):
@@ -40,7 +40,8 @@ class History(NamedTuple):
 
     def newest_first(self, users: Ints, starts: Ints, counts: Ints, out: Ints) -> None:
         """Write that many of each user's latest clicks into `out`, from their start on."""
-        _walk(self, *(array.astype(np.int64) for array in (users, starts, counts)), out)
+        users, starts, counts = (array.astype(np.int64) for array in (users, starts, counts))
+        _walk(self, users, starts, counts, out)
 
 
 class Eligibility(NamedTuple):
@@ -51,7 +52,7 @@ class Eligibility(NamedTuple):
     exclude_clicked: bool
     history: History
 
-    def count(self, users: Ints) -> Ints:  # type: ignore[override]
+    def sizes(self, users: Ints) -> Ints:
         """How many items each user may be shown."""
         counts: Ints = len(self.released_items) - self.exclude_clicked * self.history.length[users]
         return counts

@@ -34,7 +34,7 @@ class Requests:
 
     def __getitem__(self, rows: Array) -> Requests:
         """A copy of some of the requests."""
-        columns = (self.user, self.time, self.session, self.step, self.recent)
+        columns: tuple[Array, ...] = (self.user, self.time, self.session, self.step, self.recent)
         user, time, session, step, recent = (column[rows] for column in columns)
         context = {name: values[rows] for name, values in self._context.items()}
         return Requests(user, time, session, step, recent, context)

@@ -84,7 +84,7 @@ class Arm:
         reactions = platform.world.respond(users, action.items)
 
         size, (row, rank) = (action.items >= 0).sum(axis=1), np.nonzero(reactions.clicked)
-        n_eligible = eligibility.count(users).astype(np.int64)
+        n_eligible = eligibility.sizes(users).astype(np.int64)
         wave = users, due, requests.time, requests.step, size, n_eligible
         self._tape = self._tape.with_room(len(due), len(row))
         desk = Desk(ranking, rival, action.items, action.team)
