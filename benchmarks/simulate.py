@@ -1,13 +1,12 @@
 """Slates per CPU second, beside a simulator with one SimPy process per user.
 
-    python benchmarks/simulate.py BASELINE.py
+    python benchmarks/simulate.py
 
-BASELINE.py takes `--users`, `--items` and `--days`, and prints JSON with `slates_per_second`.
+The baseline is simpy_per_user.py, beside this file.
 Both sides run on one thread, with one fixed personalised 16-factor model, slates of 10 and 10%
 exploration. Ours includes drawing the world, the warm-up, ranking and the log in memory.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -63,10 +62,8 @@ def write(log: recsim_eval.Log) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("baseline")
     sizes = [f"--users={USERS}", f"--items={ITEMS}", f"--days={DAYS}"]
-    command = [sys.executable, parser.parse_args().baseline, *sizes]
+    command = [sys.executable, Path(__file__).with_name("simpy_per_user.py"), *sizes]
     theirs = json.loads(subprocess.check_output(command))["slates_per_second"]
     print(f"baseline: {theirs:,.0f} slates per CPU second")
     print(f"import and compile: {seconds(lambda: simulate(**{'world.users': 50})):.1f} s")
