@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from recsim_eval.abtest.assignment import MISMATCH_LEVEL
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.estimate import Z_95
+from recsim_eval.offline.registry import METRICS, SAMPLED
 from recsim_eval.studies.agreement import Standings, spread
 from recsim_eval.studies.contest import Contest, ranking_means
 from recsim_eval.studies.rungs import RUNGS
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # Below this, two measurements of the truth order more than a quarter of pairs differently.
 USABLE_CEILING = 0.5
 
+_BIASED = {name for name, metric in METRICS.items() if metric.family == SAMPLED}
 _FIGURES = ["kendall_tau", "low", "high", "winner_rate", "regret", "regret_low", "regret_high"]
 
 
@@ -105,7 +108,12 @@ class Findings:
         """How many of the replicates' tests saw one of these arms beat the control."""
         rows = self.rows("online", outcome)
         rows = rows[(rows["source"] == "abtest") & rows["candidate"].isin(arms)]
-        differs = rows[rows["p_adjusted"] <= self.config.online.alpha]
+        judged = (
+            rows["lift_low"].notna()
+            & ~has_code(rows["warning_codes"], "few_events")
+            & ~(rows["srm_p_value"] < MISMATCH_LEVEL)
+        )
+        differs = rows[judged & (rows["p_adjusted"] <= self.config.online.alpha)]
         better, worse = differs[differs["difference"] > 0], differs[differs["difference"] < 0]
         times_worse = worse["candidate"].value_counts()
         picks = better.sort_values("value").groupby("replicate")["candidate"].last()
@@ -131,7 +139,7 @@ class Findings:
         return metric_to_trust(scores, standings.truth[outcome], self.metric, favourite)
 
     def _can_be_advised(self, metric: str) -> bool:
-        if metric.startswith("biased_") or self.is_privileged(metric):
+        if metric.partition("@")[0] in _BIASED or self.is_privileged(metric):
             return False
         scored = ~np.isnan(self.standings.scores[metric])
         if metric not in self.standings.estimators:

@@ -10,6 +10,7 @@ from recsim_eval.core.notices import Notice
 from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.studies.caveats import caveats
 from recsim_eval.studies.findings import Findings
+from recsim_eval.studies.next_test import next_test
 from recsim_eval.studies.reality import compare_with_reality
 from recsim_eval.studies.rungs import evidence, no_advice
 from recsim_eval.studies.scoring import Record
@@ -52,6 +53,11 @@ def _outcome(findings: Findings, outcome: str, closing: list[str]) -> Record:
     found: Record = _plain(findings.outcome(outcome))
     words = Sentences(findings, outcome, found, _plain(findings.agreement(outcome)))
     recorded = outcome not in findings.config.world.unrecorded
+    found["next_test"] = None
+    if found["leader"] and len(findings.config.candidates) > 1:
+        contenders = [found["leader"], *found["level_with"]]
+        found["next_test"] = _plain(next_test(findings, outcome, contenders))
+        closing = [found["next_test"]["sentence"], *closing]
     found["abtest"]["verdict"] = words.abtest() if recorded else no_advice(outcome)
     for metric, view in found["by_metric"].items():
         view["verdict"] = (
@@ -59,7 +65,8 @@ def _outcome(findings: Findings, outcome: str, closing: list[str]) -> Record:
             if recorded
             else [no_advice(outcome), *closing]
         )
-    return {"verdict": found["by_metric"][findings.metric]["verdict"]} | found
+    views = found.pop("by_metric")
+    return {"verdict": views[findings.metric]["verdict"], **found, "by_metric": views}
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,58 @@
+"""Summaries of studies whose tables are written by hand."""
+
+import numpy as np
+import pandas as pd
+
+from recsim_eval.config.study import StudyConfig
+from recsim_eval.core.outcomes import OUTCOMES
+from recsim_eval.studies.agreement import Standings, agreement_table
+from recsim_eval.studies.findings import Findings
+from recsim_eval.studies.verdict import summarise_study
+
+NAMES = list("abcde")
+
+
+def long(values, margin=0.0, **columns):
+    """From replicates × candidates."""
+    values = np.array(values, float)
+    replicate, position = np.indices(values.shape).reshape(2, -1)
+    rows = {"replicate": replicate, "candidate": np.array(NAMES)[position], "value": values.ravel()}
+    return pd.DataFrame(rows | {"low": rows["value"] - margin, "high": rows["value"] + margin} | columns)  # fmt: skip
+
+
+def each_outcome(table):
+    return pd.concat([table.assign(outcome=name) for name in OUTCOMES], ignore_index=True)
+
+
+def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **settings):
+    """Every outcome has this truth, whose differences have this standard error in each world.
+
+    The control is `a`. Each arm has 100 users, half of whom visit on a day, and a user's outcome
+    has a relative variance of 1 over the test's 5 days, and of 3 on the first.
+    """
+    truth = np.array(truth, float)
+    names, worlds = NAMES[: truth.shape[1]], len(truth)
+    online = {"days": 5, "control": "a"} | settings.pop("online", {})
+    config = StudyConfig.model_validate(
+        {"replicates": worlds, "candidates": dict.fromkeys(names, "popularity"), "online": online}
+        | settings
+    )
+    lifts = {"lift_low": 0.0, "lift_high": np.e - 1, "difference": 1.0, "p_adjusted": 1.0}
+    lifts |= {"users": 100, "srm_p_value": 1.0, "warning_codes": ""} | dict(test)
+    arms = long(truth).query("candidate != 'a'")
+    reach = (1.959964 + 0.841621) * np.sqrt(2 / 100)
+    offline = pd.concat([long(values, metric=name) for name, values in scores.items()])
+    tables = {
+        "offline": offline,
+        "metrics": pd.DataFrame({"metric": list(scores), "lower_is_better": False}),
+        "estimators": offline[~offline["metric"].str.contains("@")].assign(warning_codes=""),
+        "online": each_outcome(pd.concat([long(truth, source="truth"), long(truth, source="abtest", **lifts)])),
+        "_truth_again": each_outcome(long(truth)),
+        "_differences": each_outcome(pd.concat([long(truth, other=name, variance=error**2) for name in names])),
+        "planning": each_outcome(arms.assign(detectable_lift=reach, detectable_lift_adjusted=reach)),
+        "lift_by_day": each_outcome(arms.assign(day=1, lift_low=0.0, lift_high=np.exp(3**0.5) - 1)),
+        "retention": long(np.full(truth.shape, 0.5)),
+    } | dict(tables)  # fmt: skip
+    standings = Standings.of(tables, names, worlds)
+    tables["agreement"] = agreement_table(standings)
+    return summarise_study(Findings(config, tables, standings), warnings)
