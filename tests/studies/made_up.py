@@ -17,7 +17,9 @@ def long(values, margin=0.0, **columns):
     values = np.array(values, float)
     replicate, position = np.indices(values.shape).reshape(2, -1)
     rows = {"replicate": replicate, "candidate": np.array(NAMES)[position], "value": values.ravel()}
-    return pd.DataFrame(rows | {"low": rows["value"] - margin, "high": rows["value"] + margin} | columns)  # fmt: skip
+    return pd.DataFrame(
+        rows | {"low": rows["value"] - margin, "high": rows["value"] + margin} | columns
+    )
 
 
 def each_outcome(table):
@@ -46,13 +48,19 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **setti
         "offline": offline,
         "metrics": pd.DataFrame({"metric": list(scores), "lower_is_better": False}),
         "estimators": offline[~offline["metric"].str.contains("@")].assign(warning_codes=""),
-        "online": each_outcome(pd.concat([long(truth, source="truth"), long(truth, source="abtest", **lifts)])),
+        "online": each_outcome(
+            pd.concat([long(truth, source="truth"), long(truth, source="abtest", **lifts)])
+        ),
         "_truth_again": each_outcome(long(truth)),
-        "_differences": each_outcome(pd.concat([long(truth, other=name, variance=error**2) for name in names])),
-        "planning": each_outcome(arms.assign(detectable_lift=reach, detectable_lift_adjusted=reach)),
+        "_differences": each_outcome(
+            pd.concat([long(truth, other=name, variance=error**2) for name in names])
+        ),
+        "planning": each_outcome(
+            arms.assign(detectable_lift=reach, detectable_lift_adjusted=reach)
+        ),
         "lift_by_day": each_outcome(arms.assign(day=1, lift_low=0.0, lift_high=np.exp(3**0.5) - 1)),
         "retention": long(np.full(truth.shape, 0.5)),
-    } | dict(tables)  # fmt: skip
+    } | dict(tables)
     standings = Standings.of(tables, names, worlds)
     tables["agreement"] = agreement_table(standings)
     return summarise_study(Findings(config, tables, standings), warnings)

@@ -1,7 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 import recsim_eval
+from recsim_eval.cli.verdict import print_verdict
+from recsim_eval.studies.replicate import run_replicate
+from recsim_eval.worlds.spec import WorldSpec
 from tests.studies.small import QUICK, SMALL
 
 
@@ -75,3 +80,30 @@ def test_a_greedy_logger_draws_a_warning():
     overrides = {"logging.policy": "greedy", "offline.rewards": ["click"]}
     warnings = summary({"a": "popularity", "b": "bpr"}, **overrides)["warnings"]
     assert any("never explored" in warning for warning in warnings)
+
+
+def test_a_twins_real_scores_are_printed_beside_the_simulated_ones(monkeypatch, capsys):
+    def with_real_scores(*args):
+        replicate = run_replicate(*args)
+        real = replicate.tables["offline"].assign(value=0.0123, low=0.01, high=0.0146)
+        replicate.tables["real_offline"] = real
+        return replicate
+
+    monkeypatch.setattr("recsim_eval.studies.study.run_replicate", with_real_scores)
+    monkeypatch.setattr(WorldSpec, "unrecorded", frozenset(["ctr"]))
+    print_verdict(recsim_eval.run(SMALL | {"candidates": {"a": "popularity"}}, overrides=QUICK))
+    out = capsys.readouterr().out
+    assert re.search(r"Real NDCG@10 +Simulated NDCG@10\n.*\na +0.0123 ±0.0023 +0.\d+ ±", out)
+    assert "Simulated NDCG@10 differs from the real log's" in out
+    assert "True CTR" not in out
+
+
+def test_the_terminal_says_no_winner_once_and_keeps_each_tests_own_error(capsys):
+    twins = {"candidates": {"a": "popularity", "b": "popularity"}}
+    result = recsim_eval.run(SMALL | twins, overrides=QUICK | {"replicates": 3})
+    print_verdict(result)
+    out = capsys.readouterr().out
+    assert out.count("no winner") == 1
+    tests = result.online.query("source == 'abtest' and outcome == 'ctr' and candidate == 'b'")
+    [margin] = re.findall(r"^b .*±([\d.]+)%$", out, re.MULTILINE)
+    assert float(margin) + 0.05 >= 100 * np.linalg.norm(tests["lift_high"] - tests["lift"]) / 3

@@ -63,6 +63,14 @@ def test_the_verdict_gives_the_paired_change_in_tau(project):
     assert sentence.startswith("From world.users=100 to 200, tau")
     assert f"(95% interval {low:z.2f} to {high:z.2f})" in sentence
 
+    views = result.summary["by_view"]
+    assert views["ctr"]["ndcg@5"]["verdict"] == result.summary["verdict"]
+    first, *_, last = views["session_length"]["gini@5"]["verdict"]
+    rows = result.agreement.query("metric == 'gini@5' and outcome == 'session_length'")
+    assert first.startswith("The agreement of gini@5 with true session length")
+    assert f"runs from {rows['kendall_tau'].min():z.2f}" in first
+    assert "invented world" in last
+
 
 def test_a_failed_cell_is_reported_and_retried_alone(cli, project, unbroken):
     (project.control / "fail-2").touch()
