@@ -40,6 +40,10 @@ class Findings:
         size = self.config.logging.slate_size
         return f"ndcg@{min(self.config.offline.k, key=lambda k: (abs(k - size), -k))}"
 
+    @property
+    def draws(self) -> bool:
+        return RUNGS[self.config.world.rung].draws
+
     @cached_property
     def picks(self) -> dict[str, list[str]]:
         """Each metric's best on average: several if they tie, none if there are no scores."""
@@ -101,8 +105,7 @@ class Findings:
         pairs = self.rows("_differences", outcome)
         pairs = pairs[pairs["other"] == best[0]]
         variance = spread(pairs, "other", names, len(truth), "variance")[best[0]]
-        draws = RUNGS[self.config.world.rung].draws
-        return Contest(names, truth, best[0], Z_95 * np.sqrt(variance), draws)
+        return Contest(names, truth, best[0], Z_95 * np.sqrt(variance), self.draws)
 
     def _abtest(self, outcome: str, arms: list[str]) -> Record:
         """How many of the replicates' tests saw one of these arms beat the control."""

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from recsim_eval.abtest.planning import days_needed, errors_needed
+from recsim_eval.config.study import OnlineSpec
 from recsim_eval.core.outcomes import OUTCOMES
-from recsim_eval.core.wording import listing, percent
+from recsim_eval.core.wording import OUTCOME_NAMES, listing, percent
 from recsim_eval.studies.findings import Findings
+from recsim_eval.studies.margins import over_worlds
 from recsim_eval.studies.scoring import Record
 
 _MOST_TO_TEST = 3
@@ -37,14 +39,15 @@ def next_test(findings: Findings, outcome: str, contenders: list[str]) -> Record
         if online.users_per_day and users > 0:
             shortfall = users * noise.visiting / online.users_per_day
             days = _days(shortfall, noise.after_a_day, online.days, outcome)
-    return {
+    plan = {
         "shortlist": shortlist,
+        "harms": _harms(findings, shortlist),
         "target_lift": online.target_lift,
         "users_needed": users,
         "users_per_day": online.users_per_day,
         "days_needed": days,
-        "sentence": _sentence(findings, shortlist, days),
     }
+    return plan | {"sentence": _sentence(findings, outcome, plan)}
 
 
 def _noise(findings: Findings, outcome: str) -> _Noise:
@@ -76,7 +79,7 @@ def _median(values: pd.Series) -> float:
 def _days(shortfall: float, after_a_day: float, length: int, outcome: str) -> float:
     """`shortfall` is the lift's variance after `length` days, over the variance that is wanted."""
     if OUTCOMES[outcome].window_days:  # a test of another length measures something else
-        return length if shortfall <= 1 else inf
+        return float(length) if shortfall <= 1 else inf
     # Variance is floor + rest / days. Events too rare to measure in one day have next to no floor.
     rest = 1.0 if isnan(after_a_day) or length == 1 else (after_a_day - 1) / (length - 1)
     days = np.arange(1, length + 1)
@@ -84,19 +87,45 @@ def _days(shortfall: float, after_a_day: float, length: int, outcome: str) -> fl
     return days_needed(days, np.sqrt(variance), 1)
 
 
-def _sentence(findings: Findings, shortlist: list[str], days: float) -> str:
-    control, online = findings.config.control, findings.config.online
-    if not shortlist:
-        return f"Nothing leads {control}, so no candidate is worth an A/B test yet."
-    start = f"Next, test {listing(shortlist)} against {control}"
-    if not online.users_per_day:
-        return f"{start}; set online.users_per_day to see for how long."
-    if isnan(days):
-        return f"{start}; the simulated test is too small or too short to say for how long."
-    answer = (
-        "more users, not more days" if isinf(days) else f"about {days:.0f} day{'s' * (days > 1)}"
+def _harms(findings: Findings, shortlist: list[str]) -> dict[str, list[str]]:
+    """By guardrail, those on the shortlist that truly lower it."""
+    harms: dict[str, list[str]] = {}
+    for guardrail in dict.fromkeys(findings.config.online.guardrails):
+        if guardrail in findings.config.world.unrecorded:
+            continue
+        rows = findings.rows("online", guardrail)
+        for name in shortlist:
+            own = rows[(rows["source"] == "truth") & (rows["candidate"] == name)]
+            lifts, highs = own[["lift", "lift_high"]].to_numpy(float).T
+            if over_worlds(lifts, highs - lifts, draws=findings.draws).high < 0:
+                harms.setdefault(guardrail, []).append(name)
+    return harms
+
+
+def _sentence(findings: Findings, outcome: str, plan: Record) -> str:
+    control = findings.config.control
+    if not plan["shortlist"]:
+        return (
+            f"Nothing leads {control} on {OUTCOME_NAMES[outcome]}, so no test is worth running yet."
+        )
+    harms = "".join(
+        f" Expect {listing(names)} to lower {OUTCOME_NAMES[guardrail]}, a guardrail."
+        for guardrail, names in plan["harms"].items()
     )
+    length = _length(findings.config.online, plan["days_needed"])
+    return f"Next, test {listing(plan['shortlist'])} against {control}; {length}.{harms}"
+
+
+def _length(online: OnlineSpec, days: float) -> str:
+    if not online.users_per_day:
+        return "set online.users_per_day to see for how long"
+    if isnan(days):
+        return "the simulated test is too small or too short to say for how long"
+    # Past the simulated test's end, a floor too low to see in it would add days.
+    answer = f"{'at least' if days > online.days else 'about'} {days:.0f} day{'s' * (days > 1)}"
+    if isinf(days):
+        answer = "more users, not more days"
     return (
-        f"{start}: at {online.users_per_day:,.0f} users a day, seeing a lift of "
-        f"{percent(online.target_lift)} takes {answer}."
+        f"at {online.users_per_day:,.0f} users a day, seeing a lift of "
+        f"{percent(online.target_lift)} takes {answer}{', but run a whole week' * (days < 7)}"
     )

@@ -37,7 +37,7 @@ class Trends:
 
     def sentences(self, subject: str, measured: Measured) -> Iterator[str]:
         """`subject` is what agrees with what, as in "NDCG@10 with true CTR"."""
-        judged = ~np.isnan(measured.taus).all(axis=1)
+        judged = np.isfinite(measured.taus).sum(axis=1) > 0
         if not judged.any():
             yield "No agreement can be measured: that takes two ordinary candidates that differ."
             return

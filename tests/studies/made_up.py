@@ -26,7 +26,7 @@ def each_outcome(table):
     return pd.concat([table.assign(outcome=name) for name in OUTCOMES], ignore_index=True)
 
 
-def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **settings):
+def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), harmed=None, **settings):
     """Every outcome has this truth, whose differences have this standard error in each world.
 
     The control is `a`. Each arm has 100 users, half of whom visit on a day, and a user's outcome
@@ -41,6 +41,7 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **setti
     )
     lifts = {"lift_low": 0.0, "lift_high": np.e - 1, "difference": 1.0, "p_adjusted": 1.0}
     lifts |= {"users": 100, "srm_p_value": 1.0, "warning_codes": ""} | dict(test)
+    lift = (truth / truth[:, :1] - 1).ravel()
     arms = long(truth).query("candidate != 'a'")
     reach = (1.959964 + 0.841621) * np.sqrt(2 / 100)
     offline = pd.concat([long(values, metric=name) for name, values in scores.items()])
@@ -49,7 +50,12 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **setti
         "metrics": pd.DataFrame({"metric": list(scores), "lower_is_better": False}),
         "estimators": offline[~offline["metric"].str.contains("@")].assign(warning_codes=""),
         "online": each_outcome(
-            pd.concat([long(truth, source="truth"), long(truth, source="abtest", **lifts)])
+            pd.concat(
+                [
+                    long(truth, source="truth", lift=lift, lift_high=lift),
+                    long(truth, source="abtest", **lifts),
+                ]
+            )
         ),
         "_truth_again": each_outcome(long(truth)),
         "_differences": each_outcome(
@@ -61,6 +67,8 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), **setti
         "lift_by_day": each_outcome(arms.assign(day=1, lift_low=0.0, lift_high=np.exp(3**0.5) - 1)),
         "retention": long(np.full(truth.shape, 0.5)),
     } | dict(tables)
+    online = tables["online"]
+    online.loc[online["outcome"] == harmed, ["lift", "lift_high"]] = -0.1
     standings = Standings.of(tables, names, worlds)
     tables["agreement"] = agreement_table(standings)
     return summarise_study(Findings(config, tables, standings), warnings)

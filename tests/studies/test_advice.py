@@ -184,7 +184,7 @@ def test_a_twin_says_when_it_is_unlike_the_real_log(real, margin, level, order, 
 def test_the_shortlist_is_those_that_may_be_best_and_lead_the_control():
     assert ctr([[3, 1, 5, 4.9, 4]] * 3, error=0.2)["next_test"]["shortlist"] == ["c", "d"]
     assert ctr([[3, 2.9, 3.1]] * 3, error=0.2)["next_test"]["shortlist"] == ["c"]
-    assert "no candidate is worth" in ctr([[3, 2.9]] * 3, error=0.2)["verdict"][3]
+    assert "no test is worth" in ctr([[3, 2.9]] * 3, error=0.2)["verdict"][3]
     assert "set online.users_per_day" in ctr(RIGHT)["verdict"][3]
 
 
@@ -196,7 +196,12 @@ def test_days_are_for_a_test_of_the_shortlist_alone(truth, arms, traffic):
     per_arm = 2 * traffic / arms  # half of the users visit on a day
     enough = [d for d in range(1, 366) if errors**2 * 2 * (0.5 + 2.5 / d) / per_arm <= 0.05**2]
     assert plan["days_needed"] == enough[0]
-    assert f"about {enough[0]} day" in plan["sentence"]
+    assert f" {enough[0]} day" in plan["sentence"]
+
+
+def test_a_shortlisted_candidate_that_harms_a_guardrail_is_flagged():
+    assert ctr(RIGHT, harmed="session_length")["next_test"]["harms"] == {}
+    assert "Expect e to lower retention" in ctr(RIGHT, harmed="retention")["verdict"][3]
 
 
 def test_too_little_traffic_needs_users_and_not_days():
