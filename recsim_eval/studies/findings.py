@@ -90,7 +90,7 @@ class Findings:
         }
 
     def rows(self, table: str, outcome: str) -> pd.DataFrame:
-        rows = self.tables.get(table, pd.DataFrame({"outcome": []}))
+        rows = self.tables[table]
         return rows[rows["outcome"] == outcome]
 
     def _best(self, values: Floats) -> list[str]:
@@ -121,7 +121,9 @@ class Findings:
         times_worse = worse["candidate"].value_counts()
         picks = better.sort_values("value").groupby("replicate")["candidate"].last()
         usual = picks.value_counts()
-        detectable = self.rows("planning", outcome).get("detectable_lift_adjusted", pd.Series())
+        detectable = pd.Series()
+        if "planning" in self.tables:
+            detectable = self.rows("planning", outcome)["detectable_lift_adjusted"]
         return {
             "tests_with_a_better_arm": len(picks),
             "usual_pick": usual.index[0] if len(usual) else None,
@@ -153,9 +155,9 @@ class Findings:
 
     def _gaps(self, outcome: str) -> dict[str, Record]:
         """By metric, the whole gap and its largest step."""
-        rows = self.rows("gap", outcome)
-        if rows.empty:
+        if "gap" not in self.tables:
             return {}
+        rows = self.rows("gap", outcome)
         causes = rows[rows["step"] != "ab_noise"].dropna(subset="change")
         totals = causes.groupby("metric")["change"].sum()
         main = causes.sort_values("change", kind="stable").drop_duplicates("metric", keep="last")

@@ -31,19 +31,17 @@ def next_test(findings: Findings, outcome: str, contenders: list[str]) -> Record
     rows = findings.rows("online", outcome)
     truth = rows[rows["source"] == "truth"].groupby("candidate")["value"].mean()
     shortlist = [name for name in contenders if truth[name] > truth[control]][:_MOST_TO_TEST]
-    users = days = nan
-    if shortlist:
+    days = nan
+    if shortlist and online.users_per_day:
         noise = _noise(findings, outcome)
         wanted = online.target_lift / errors_needed(online.alpha / len(shortlist), online.power)
-        users = np.ceil(2 * (len(shortlist) + 1) * noise.variance / wanted**2)
-        if online.users_per_day and users > 0:
-            shortfall = users * noise.visiting / online.users_per_day
+        users = 2 * (len(shortlist) + 1) * noise.variance / wanted**2
+        if (shortfall := users * noise.visiting / online.users_per_day) > 0:
             days = _days(shortfall, noise.after_a_day, online.days, outcome)
     plan = {
         "shortlist": shortlist,
         "harms": _harms(findings, shortlist),
         "target_lift": online.target_lift,
-        "users_needed": users,
         "users_per_day": online.users_per_day,
         "days_needed": days,
     }
