@@ -1,4 +1,4 @@
-"""The implicit table of docs/metric-peers.md."""
+"""The implicit rows of docs/metrics.md."""
 
 import numpy as np
 import pandas as pd

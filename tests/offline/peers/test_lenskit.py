@@ -1,4 +1,4 @@
-"""The LensKit table of docs/metric-peers.md."""
+"""The LensKit rows of docs/metrics.md."""
 
 import pandas as pd
 import pytest

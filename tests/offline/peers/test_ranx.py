@@ -1,4 +1,4 @@
-"""The ranx table of docs/metric-peers.md."""
+"""The ranx rows of docs/metrics.md."""
 
 import pytest
 

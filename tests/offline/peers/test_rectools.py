@@ -1,4 +1,4 @@
-"""The RecTools table of docs/metric-peers.md."""
+"""The RecTools rows of docs/metrics.md."""
 
 import numpy as np
 import pandas as pd
