@@ -1,13 +1,15 @@
 """Ranks each click among a few random items, for the sampled metrics."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
-from recsim_eval.core.ranking import ItemSets, user_blocks
+from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.ranking import ItemSets, score_pairs, user_blocks
 from recsim_eval.core.stream import Stream
-from recsim_eval.offline.hits import Judgements, share
+from recsim_eval.offline.hits import Judgements, places, share
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +17,8 @@ class Negatives:
     """`n` items drawn with replacement from those that a user could be shown and did not click.
 
     Every candidate has the same luck. A tie goes to the lower item index, as it does in a list.
+    A rank has one distribution, whether it comes from a score for every item (`share_above`, then
+    `ranks_from_shares`) or from scoring only what was drawn (`ranks_among_drawn`).
     """
 
     answers: Judgements
@@ -51,6 +55,47 @@ class Negatives:
             below *= luck ** (1 / (self.n - nth))
             rank += 1 - below < above
         return rank
+
+    def ranks_among_drawn(self, scorer: Scorer) -> Ints:
+        """Each pair's rank among its negatives. A user's clicks share one draw."""
+        answers, ranks = self.answers, np.ones(len(self.answers.user), np.int64)
+        contested = np.flatnonzero(self._pool_sizes[answers.user])
+        for block in user_blocks(len(contested), self.n):
+            pair = contested[block]
+            users, row = np.unique(answers.user[pair], return_inverse=True)
+            drawn, item = self.draw(users), answers.item[pair]
+            asked = np.append(users[row], np.repeat(users, self.n)), np.append(item, drawn)
+            own, rivals = np.split(score_pairs(scorer, *asked), [len(pair)])
+            ranks[pair] += _count(
+                _outranks(rivals.reshape(drawn.shape)[row], drawn[row], own, item)
+            )
+        return ranks
+
+    def draw(self, users: Ints) -> Ints:
+        """(users, n) items: the nth of those allowed, stepping over the user's excluded ones."""
+        luck = self.stream.uniform(users[:, None], np.arange(self.n))
+        nth = (luck * self._pool_sizes[users, None]).astype(np.int64)
+        start, gaps = users[:, None] * self.answers.n_items, self._gaps
+        skipped = np.searchsorted(gaps, start + nth, "right") - np.searchsorted(gaps, start)
+        items: Ints = np.flatnonzero(self.allowed)[nth + skipped]
+        return items
+
+    @cached_property
+    def _gaps(self) -> Ints:
+        """For each excluded pair, in order: user * n_items + the user's negatives before it."""
+        answers, barred = self.answers, self.barred
+        barred_user = np.repeat(np.arange(answers.n_users), np.diff(barred.offsets))
+        user, item = np.append(answers.user, barred_user), np.append(answers.item, barred.items)
+        kept, shape = self.allowed[item], (answers.n_users, answers.n_items)
+        excluded = Judgements.of_clicks(user[kept], item[kept], shape)
+        before = np.cumsum(self.allowed)[excluded.item] - places(excluded.user)
+        gaps: Ints = excluded.user * answers.n_items + before
+        return gaps
+
+    @cached_property
+    def _pool_sizes(self) -> Ints:
+        excluded = np.bincount(self._gaps // self.answers.n_items, minlength=self.answers.n_users)
+        return np.count_nonzero(self.allowed) - excluded
 
 
 def _outranks(scores: Floats, items: Ints, own_score: Floats, own_item: Ints) -> Bools:

@@ -22,6 +22,8 @@ from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Split
 from recsim_eval.offline.system import System
 
+_DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
+
 
 class Ranked(NamedTuple):
     """All that the metrics need of a model."""
@@ -54,10 +56,13 @@ class Scoreboard:
         ratings, predictions = self._holdout.ratings, None
         if isinstance(model, RatingPredictor) and len(ratings.value):
             predictions = np.asarray(model.predict(ratings.user, ratings.item), float)
-        if hasattr(model, "score"):
+        scores = hasattr(model, "score")
+        if scores and self._shape[1] <= _DENSE_ITEMS:
             return Ranked(*self._rank_in_one_pass(model), predictions)
         lists = top_items(model, np.arange(self._shape[0]), self._depth, *self._rule)
-        return Ranked(lists, None, predictions)
+        return Ranked(
+            lists, self._negatives.ranks_among_drawn(model) if scores else None, predictions
+        )
 
     def score(self, ranked: Ranked) -> dict[str, Estimate]:
         """Every metric. Rating errors need predictions, and sampled metrics need scores."""

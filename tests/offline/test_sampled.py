@@ -1,5 +1,6 @@
 """The example in Krichene and Rendle (KDD 2020): 10,000 items and 99 negatives."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,3 +65,27 @@ def test_negatives_exclude_clicked_barred_and_unreleased_items():
     rivals = negatives([0, 0], [0, 4], (1, 7), np.arange(7) != 2, barred=([0], [1]))
     above = rivals.share_above(np.array([[7.0, 6, 5, 4, 3, 2, 1]]), 0)
     assert above == pytest.approx([0, 1 / 3])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_drawn_negatives_are_uniform_over_what_the_user_could_be_shown_and_did_not_click(seed):
+    rng = np.random.default_rng(seed)
+    clicked, barred = rng.random((2, 6, 12)) < 0.25
+    allowed = rng.random(12) < 0.8
+    rivals = negatives(*np.nonzero(clicked), (6, 12), allowed, np.nonzero(barred))
+    pool = allowed & ~clicked & ~barred
+    for own, drawn in zip(pool, replace(rivals, n=4000).draw(np.arange(6)), strict=True):
+        shares = np.bincount(drawn, minlength=12) / 4000
+        assert (shares > 0).tolist() == own.tolist()
+        assert shares == pytest.approx(own / own.sum(), abs=0.035)
+
+
+def test_ranks_among_drawn_negatives_are_binomial_and_ties_go_to_the_lower_index():
+    # Of the 49 negatives of item 20, two score higher and one ties with a lower index.
+    n, row = 4000, np.zeros(50)
+    row[[5, 20, 30]], row[[7, 40]] = 1, 2
+    scorer = SimpleNamespace(score=lambda users: np.tile(row, (len(users), 1)))
+    ranks = negatives(range(n), [20] * n, (n, 50)).ranks_among_drawn(scorer)
+    found = [(ranks <= k).mean() for k in range(1, 11)]
+    assert found == pytest.approx(binom.cdf(range(10), 99, 3 / 49), abs=4 * 0.5 / n**0.5)
+    assert negatives([0, 0], [0, 1], (1, 2)).ranks_among_drawn(scorer).tolist() == [1, 1]

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from math import isnan, log2, sqrt
+from math import inf, isnan, log2, sqrt
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from recsim_eval.core import ranking
 from recsim_eval.core.log_builder import build_log
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.stream import Stream
-from recsim_eval.offline.registry import METRICS
+from recsim_eval.offline import scoreboard
+from recsim_eval.offline.registry import METRICS, OfflineMetric
 from recsim_eval.offline.scoreboard import Scoreboard
 from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Temporal
@@ -119,6 +120,42 @@ def test_other_candidates_and_block_size_change_nothing(monkeypatch):
     shared.score(shared.rank(Fixed(-model.scores)))
     monkeypatch.setattr(ranking, "_SCORES_PER_BLOCK", 1)
     assert shared.score(shared.rank(model)) == expected
+
+
+def test_a_large_catalogue_changes_only_the_luck_of_the_sampled_metrics(monkeypatch):
+    split, model = random_study(2)
+    board = board_of(split, sampled_negatives=20)
+    dense = board.score(board.rank(model))
+    monkeypatch.setattr(scoreboard, "_DENSE_ITEMS", 0)
+    drawn = board.score(board.rank(model))
+    assert drawn.keys() == dense.keys()
+    for name, estimate in drawn.items():
+        if "sampled" in name:
+            assert estimate.low < dense[name].value < estimate.high
+        else:
+            assert estimate == dense[name]
+
+
+def test_a_model_with_no_scores_gets_every_metric_but_the_sampled(monkeypatch):
+    split, model = random_study(2)
+    board = board_of(split)
+    ranked = board.rank(Fixed(model.scores))
+    monkeypatch.setattr(scoreboard, "top_items", lambda *_: ranked.lists)
+    expected = {name: found for name, found in board.score(ranked).items() if "sampled" not in name}
+    assert board.score(board.rank(object())) == expected
+
+
+def test_one_function_and_one_record_add_a_metric_to_studies_and_to_files(monkeypatch, values):
+    def misses(system, k):
+        return k - system.total(system.hits.relevant, k)
+
+    record = OfflineMetric("misses", misses, "Accuracy", "", bounds=(0, inf), lower_is_better=True)
+    monkeypatch.setitem(METRICS, "misses", record)
+    board = board_of(tiny_split(item=[2]), k=3)
+    assert board.score(board.rank(Fixed([[1, 2, 3, 4]])))["misses@3"].value == 2
+    assert board.lower_is_better("misses@3")
+    one = pd.DataFrame({"user": [1], "item": [1], "rank": [1]})
+    assert values(one, one, k=3)["misses@3"] == 2
 
 
 def test_accuracy_takes_other_clicks():
