@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
+from recsim_eval.readers.id_cells import report_lookalikes
 from recsim_eval.readers.names import listed
 from recsim_eval.readers.sheet import Column
 from recsim_eval.readers.table import Field, Table
@@ -167,6 +168,7 @@ def _by_system(table: Table, named: bool) -> dict[str, Table]:
             f"{MAX_SYSTEMS}. Check that the right column is read as system."
         )
     table.refuse("system", system.isna().to_numpy(), ". Name the row's system, or remove the row.")
+    report_lookalikes(names, table.label)
     return {
         name: replace(_rows_of(table, (system == name).to_numpy()), label=f"{table.label} ({name})")
         for name in names
