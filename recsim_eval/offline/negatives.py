@@ -106,5 +106,5 @@ def _outranks(scores: Floats, items: Ints, own_score: Floats, own_item: Ints) ->
 
 
 def _count(flags: Bools) -> Ints:
-    counts: Ints = np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1)
+    counts: Ints = np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64)
     return counts

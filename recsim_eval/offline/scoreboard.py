@@ -1,13 +1,13 @@
 """Prepares a study's test period, and its fitted models, for the scorecard."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Estimate
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import RatingPredictor, Scorer
+from recsim_eval.core.protocols import Model, RatingPredictor, Scorer
 from recsim_eval.core.ranking import ItemSets, top_items, top_of_scores, user_blocks
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.beyond import category_distance
@@ -52,17 +52,16 @@ class Scoreboard:
         metrics = [*METRICS.values(), *(custom.record for custom in own)]
         self._metrics = sorted(metrics, key=lambda metric: not metric.takes_k)
 
-    def rank(self, model: Scorer) -> Ranked:
+    def rank(self, model: Model) -> Ranked:
         ratings, predictions = self._holdout.ratings, None
         if isinstance(model, RatingPredictor) and len(ratings.value):
             predictions = np.asarray(model.predict(ratings.user, ratings.item), float)
-        scores = hasattr(model, "score")
-        if scores and self._shape[1] <= _DENSE_ITEMS:
-            return Ranked(*self._rank_in_one_pass(model), predictions)
+        scorer = cast(Scorer, model) if hasattr(model, "score") else None
+        if scorer is not None and self._shape[1] <= _DENSE_ITEMS:
+            return Ranked(*self._rank_in_one_pass(scorer), predictions)
         lists = top_items(model, np.arange(self._shape[0]), self._depth, *self._rule)
-        return Ranked(
-            lists, self._negatives.ranks_among_drawn(model) if scores else None, predictions
-        )
+        sampled = None if scorer is None else self._negatives.ranks_among_drawn(scorer)
+        return Ranked(lists, sampled, predictions)
 
     def score(self, ranked: Ranked) -> dict[str, Estimate]:
         """Every metric. Rating errors need predictions, and sampled metrics need scores."""

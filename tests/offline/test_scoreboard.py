@@ -1,5 +1,6 @@
 from dataclasses import replace
 from math import inf, isnan, log2, sqrt
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from pytest import approx  # noqa: PT013
 from recsim_eval.core import ranking
 from recsim_eval.core.log_builder import build_log
 from recsim_eval.core.plugins import Plugin
+from recsim_eval.core.requests import next_requests
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline import scoreboard
 from recsim_eval.offline.registry import METRICS, OfflineMetric
@@ -136,13 +138,17 @@ def test_a_large_catalogue_changes_only_the_luck_of_the_sampled_metrics(monkeypa
             assert estimate == dense[name]
 
 
-def test_a_model_with_no_scores_gets_every_metric_but_the_sampled(monkeypatch):
+def test_a_model_with_no_scores_gets_every_metric_but_the_sampled():
     split, model = random_study(2)
     board = board_of(split)
     ranked = board.rank(Fixed(model.scores))
-    monkeypatch.setattr(scoreboard, "top_items", lambda *_: ranked.lists)
+    lister = SimpleNamespace(
+        reacts=False,
+        next_requests=lambda users: next_requests(split.train)[users],
+        recommend=lambda requests, k: np.argsort(-model.scores[requests.user])[:, :k],
+    )
     expected = {name: found for name, found in board.score(ranked).items() if "sampled" not in name}
-    assert board.score(board.rank(object())) == expected
+    assert board.score(board.rank(lister)) == expected
 
 
 def test_one_function_and_one_record_add_a_metric_to_studies_and_to_files(monkeypatch, values):
