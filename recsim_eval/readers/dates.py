@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recsim_eval.core.arrays import Bools, Floats
 from recsim_eval.readers.factorise import distinct
 from recsim_eval.readers.options import stated
-from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, flags, matches, trimmed, whole
+from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, flags, trimmed, whole
 
 MICROSECONDS_PER_DAY = 86_400_000_000
 
@@ -29,15 +29,6 @@ _STATE_ORDER = (
     "Pass --date-order dmy, mdy or ymd; in Python, use `with recsim_eval.reading(date_order=...)`."
 )
 _STEP = 1 << 18
-
-
-def with_dates(times: Column, dates: Column) -> Column:
-    """Join a time of day to its date. Times that stand alone are left as they are."""
-    if not matches(times.cells[:100].drop_null().cast(pa.string()), r"^\s*\d\d?:\d\d").any():
-        return times
-    halves = (column.cells.cast(pa.string()) for column in (dates, times))
-    joined = pc.binary_join_element_wise(*halves, " ")
-    return Column(f"{dates.header} + {times.header}", joined, times.where)
 
 
 def parse_dates(column: Column) -> Floats:

@@ -22,11 +22,16 @@ _KINDS = {
 }
 
 
-def fold_events(rows: LogRows, event: Ints, names: Sequence[str]) -> None:
-    """Replace the rows by shown items, with `click` and `conversion` taken from the events."""
-    kind = _kinds(event, names, rows.label, rows.notes)
+def fold_events(rows: LogRows, from_lists: Sequence[str]) -> None:
+    """Replace the rows by shown items, with `click` and `conversion` taken from the events.
+
+    `from_lists` are the roles that only an item's place in a list gave, such as its rank.
+    """
+    kind = _kinds(rows.values["event"], list(rows.ids["event"]), rows.label, rows.notes)
     values, everything = rows.values, np.arange(len(kind))
     shown, click, bought = (kind == each for each in (_SHOWN, _CLICK, _CONVERSION))
+    for role in from_lists if shown.any() else ():  # a click's own list says nothing of either
+        values[role] = np.where(shown, values[role], -1)
     # Each event is recorded on the row of what led to it, or on its own if nothing did.
     home = np.where(click, _latest(rows, kind, shown, click), everything)
     after_click = _latest(rows, kind, click, bought)
@@ -62,9 +67,9 @@ def _kinds(event: Ints, names: Sequence[str], label: str, notes: list[str]) -> I
     meanings = {_SHOWN: "shown", _CLICK: "a click", _CONVERSION: "a conversion"}
     read = (f'"{name}" is {meanings[k]}' for name, k in zip(names, kinds, strict=True) if k)
     notes.append(f"{label}: the event {', '.join(read)}")
-    kind: Ints = kinds[event]
+    kind: Ints = np.append(kinds, _OTHER)[event]
     if count := np.count_nonzero(kind == _OTHER):
-        others = [names[code] for code in np.unique(event[kind == _OTHER])]
+        others = [[*names, "(blank)"][code] for code in np.unique(event[kind == _OTHER])]
         warn(
             "unknown_events",
             f"{label}: {count:,} rows with the event {listed(others)} were left out.",

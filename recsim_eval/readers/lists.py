@@ -41,13 +41,25 @@ class _Lists(NamedTuple):
         return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
 
 
-def holds_lists(cells: Cells) -> bool:
-    """Whether a column is of lists beyond doubt: by its type, or its brackets."""
+def holds_lists(cells: Cells, in_part: bool = False) -> bool:
+    """Whether a column is of lists beyond doubt, if only in part: by its type, or its brackets."""
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if not is_text(kind):
         return is_list(kind)
     probe = cells[:100].drop_null().cast(pa.string())
-    return len(probe) > 0 and bool(matches(probe, r"(?s)^\s*\[.*\]\s*$").all())
+    bracketed = matches(probe, r"(?s)^\s*\[.*\]\s*$")
+    return bool(bracketed.any() and (in_part or bracketed.all()))
+
+
+def with_single_items(lists: Column, single: Column) -> Column:
+    """The lists, but a list of one for each row that names a single item."""
+    items, ones = _split(lists), whole(single.cells).cast(pa.large_string())
+    has_one = flags(pc.not_equal(trimmed(ones), ""))
+    rows = np.append(np.flatnonzero(has_one), (listed := items.rows)[~has_one[listed]])
+    entries = items.entries.cast(pa.large_string()).filter(~has_one[listed])
+    entries = pa.concat_arrays([ones.filter(has_one), entries]).take(np.argsort(rows, stable=True))
+    offsets = np.append(0, np.cumsum(np.where(has_one, 1, items.sizes)))
+    return replace(lists, cells=pa.LargeListArray.from_arrays(offsets, entries))
 
 
 def explode(
@@ -65,16 +77,23 @@ def explode(
     result = _unpack(Column(source.header, items.entries, where), fields, label)
     # MIND shuffles each impression, so its order is no rank.
     ordered = "click" not in result or pa.types.is_struct(items.entries.type)
+    is_slate = True
     for role, column in columns.items():
         if role in result:
             continue
         if role == "click":
             result[role] = _clicks(column, result["item"], items)
+        elif role == "time" and _lists_times(column, items):
+            result[role] = _parallel(column, items, where) or column
+            # With no clicks to say otherwise it is a user's history, not what was shown at once.
+            is_slate = "click" in columns or "click" in result or _is_constant(result[role], rows)
         elif fields[role].kind != "number" and role != "conversion_time":
             result[role] = Column(column.header, column.cells.take(rows), where)
         elif (entries := _parallel(column, items, where)) is not None:
             result[role] = entries
-    if "slate" in fields:
+    if not is_slate:
+        return result
+    if "slate" in fields and not {"slate", "event"} <= result.keys():  # events refer to theirs
         result["slate"] = Column("", pa.array(rows), where)
     if "rank" in fields and ordered and not {"rank", "score"} & result.keys():
         starts = np.cumsum(items.sizes) - items.sizes
@@ -130,6 +149,23 @@ def _unpack(items: Column, fields: Mapping[str, Field], label: str) -> dict[str,
             found[role] = replace(items, cells=pc.utf8_slice_codeunits(cells, -1))
         return found
     return {"item": items}
+
+
+def _lists_times(column: Column, items: _Lists) -> bool:
+    """Whether there is a time for each item. One time may hold spaces and commas too."""
+    if holds_lists(column.cells):
+        return True
+    texts = trimmed(column.cells[:1000].cast(pa.string()))
+    if matches(texts, r"\d{4}-\d\d-\d\d.*\d{4}-\d\d-\d\d|\d{8}(\.\d+)?[ ,;|]+\d{8}").any():
+        return True
+    is_numeric = matches(texts, r"^[\d.]+([ ,;|]+[\d.]+)*$").all() and items.sizes.max() > 1
+    return bool(is_numeric and np.array_equal(_split(column).sizes, items.sizes))
+
+
+def _is_constant(column: Column, rows: Ints) -> bool:
+    """Whether each list repeats one value."""
+    changes = flags(pc.not_equal(column.cells[1:], column.cells[:-1]))
+    return not (changes & (rows[1:] == rows[:-1])).any()
 
 
 def _parallel(column: Column, items: _Lists, where: Where) -> Column | None:

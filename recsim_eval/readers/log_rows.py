@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from recsim_eval.core.arrays import Array, Bools, Ints
@@ -20,6 +21,7 @@ class LogRows:
     label: str
     where: Where
     notes: list[str]
+    ids: dict[str, "pd.Index[str]"]  # the text of each code
 
     def __len__(self) -> int:
         return len(self.values["item"])
@@ -29,7 +31,10 @@ class LogRows:
         return np.asarray(np.isnan(values) if values.dtype.kind == "f" else values < 0)
 
     def column(self, role: str) -> Column:
-        return Column(role, pa.array(self.values[role], mask=self.blank(role)), self.where)
+        cells = pa.array(self.values[role], mask=self.blank(role))
+        if role in self.ids:
+            cells = pa.array(self.ids[role]).take(cells)
+        return Column(role, cells, self.where)
 
     def refuse(self, role: str, bad: Bools, problem: str) -> None:
         if bad.any():
@@ -51,7 +56,7 @@ class LogRows:
 def check_values(rows: LogRows) -> None:
     """Refuse what cannot be, and bring ranks, clicks and conversions to the log's conventions."""
     values = rows.values
-    for role in ("user", "session", "slate", "time", "rank", "propensity"):
+    for role in ("user", "slate", "time", "rank", "propensity"):
         if role in values:
             advice = f". Fill it in, remove the row, or do without: --column {role}=none."
             rows.refuse(role, rows.blank(role), advice)

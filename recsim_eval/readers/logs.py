@@ -12,6 +12,7 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.log_builder import COLUMNS, build_log
 from recsim_eval.core.log_files import is_saved_log, read_saved_log
 from recsim_eval.core.text import printable
+from recsim_eval.readers.anonymous import blank_marks, name_anonymous_users, name_unknown_sessions
 from recsim_eval.readers.catalogue import CATALOGUE_FIELDS, with_catalogue
 from recsim_eval.readers.events import fold_events
 from recsim_eval.readers.factorise import factorise_integers
@@ -20,6 +21,7 @@ from recsim_eval.readers.names import check_roles
 from recsim_eval.readers.slates import assign_slates
 from recsim_eval.readers.sources import local_path
 from recsim_eval.readers.table import ID_ROLES, Field, Source, Table, check_found, read_table
+from recsim_eval.readers.unread import report_unread
 
 _ID, _NUMBER, _TIME = (
     Field(kind, False, blanks=True, spare=True) for kind in ("id", "number", "time")
@@ -97,34 +99,42 @@ def open_log(
         source, _FIELDS, columns=columns, label="the log DataFrame", shared=elsewhere
     )
     table.refuse_unreadable()
+    report_unread(table, columns, ())
     return _build(table), table.label, table.notes, [table]
 
 
 def _build(table: Table) -> Log:
-    frame = table.frame
-    rows = LogRows({}, table.label, table.where, table.notes)
-    for role in map(str, frame):
-        is_id = _FIELDS[role].kind == "id"
-        rows.values[role] = (frame[role].cat.codes if is_id else frame[role]).to_numpy()
-        if role != "click" and rows.blank(role).all():
-            del rows.values[role]
+    rows = _rows(table)
+    name_anonymous_users(rows)
     if "event" in rows.values and "click" in rows.values:
         rows.note("the click column is read in place of the events")
     elif "event" in rows.values:
-        rows.refuse("event", rows.blank("event"), ". Fill it in, or remove the row.")
-        fold_events(rows, rows.values["event"], list(frame["event"].cat.categories))
+        fold_events(rows, [role for role, header in table.roles.items() if header == ""])
     rows.values.pop("event", None)
+    name_unknown_sessions(rows)
     check_values(rows)
     missing = frozenset(COLUMNS) - rows.values.keys()
     assign_slates(rows)
-    user_ids = None
-    if "user" in rows.values:
-        user_ids = _used_ids(rows, "user", frame["session" if "user" in missing else "user"])
-    item_ids = _used_ids(rows, "item", frame["item"])
+    user_ids = _used_ids(rows, "user") if "user" in rows.values else None
+    item_ids = _used_ids(rows, "item")
     return replace(build_log(rows.values, user_ids, item_ids), missing=missing)
 
 
-def _used_ids(rows: LogRows, role: str, column: "pd.Series[str]") -> Array:
+def _rows(table: Table) -> LogRows:
+    """The columns that are not blank throughout. A click may be, if nobody clicked."""
+    rows = LogRows({}, table.label, table.where, table.notes, {})
+    for role in map(str, table.frame):
+        column = table.frame[role]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            rows.ids[role] = column.cat.categories
+        rows.values[role] = (column.cat.codes if role in rows.ids else column).to_numpy()
+    blank_marks(rows)
+    for role in [role for role in rows.values if role != "click" and rows.blank(role).all()]:
+        del rows.values[role]
+    return rows
+
+
+def _used_ids(rows: LogRows, role: str) -> Array:
     """The ids that still have a row, with the rows' codes made dense to match."""
     rows.values[role], used = factorise_integers(rows.values[role])
-    return np.asarray(column.cat.categories, object)[used]
+    return np.asarray(rows.ids[role], object)[used]

@@ -3,12 +3,61 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsim_eval.core.arrays import Ints
+from recsim_eval.core.notices import warn
 from recsim_eval.readers.names import fold
 from recsim_eval.readers.options import EVERY_COLUMN, stated
-from recsim_eval.readers.sheet import Column, is_text, trimmed
+from recsim_eval.readers.sheet import Column, flags, is_text, matches, trimmed, whole
+
+KEPT_AS_AN_ID = (
+    ", which was read as an id like any other. If it marks a missing value, pass --missing '{}'; "
+    "if not, --missing ''."
+)
+_NEVER_AN_ID = (
+    "null",
+    "none",
+    "nan",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "\\n",
+    "undefined",
+    "(not set)",
+    "(null)",
+)
+_SELDOM_AN_ID = ("na", "nil", "unknown", "anonymous", "guest")
+
+
+def likely_marks(ids: "pd.Index[str]") -> tuple[Ints, Ints]:
+    """The places of the ids that surely mark a missing value, and of those that may.
+
+    >>> [places.tolist() for places in likely_marks(pd.Index(["NA", "null", "JB"]))]
+    [[1], [0]]
+    """
+    texts = whole(pa.array(ids, pa.large_string()))
+    if stated().missing is not None:
+        texts = texts[:0]
+    lower = pc.ascii_lower(texts)
+    never, seldom, minus_one = (
+        flags(pc.is_in(lower, pa.array(marks))) for marks in (_NEVER_AN_ID, _SELDOM_AN_ID, ["-1"])
+    )
+    # Among ids that are words or initials, NA may be one too.
+    if not (seldom.any() and (flags(pc.utf8_is_alpha(texts)) & ~never & ~seldom).any()):
+        never |= seldom
+    minus_one &= minus_one.any() and matches(texts, "^-").sum() == 1
+    return np.flatnonzero(never), np.flatnonzero((seldom | minus_one) & ~never)
+
+
+def report_marks(ids: pd.Categorical, column: Column) -> None:
+    """Warn of rows that a mark such as `null` makes one user or item."""
+    for place in likely_marks(ids.categories)[0]:
+        if np.count_nonzero(rows := ids.codes == place) > 1:
+            warn("missing_mark", column.describe(rows, KEPT_AS_AN_ID.format(ids.categories[place])))
 
 
 def without_stated_marks(column: Column, role: str) -> Column:

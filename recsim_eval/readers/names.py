@@ -18,9 +18,10 @@ _USUAL = {
     "rank": "rank position pos slot ranking",
     "score": "score prediction predicted_score pred predicted_rating est scores",
     "relevance": "relevance rel grade relevant is_relevant relevance_score relevance_label",
-    "rating": "rating stars ratings",
+    "rating": "rating stars ratings overall",
     "time": "timestamp time ts datetime event_time event_timestamp created_at unix_time "
-    "timestamp_ms time_ms ts_ms timestamp_s time_s timestamp_utc time_utc date event_date day",
+    "timestamp_ms time_ms ts_ms timestamp_s time_s timestamp_utc time_utc "
+    "unix_review_time date event_date day day_of_month",
     "click": "click clicked is_click is_clicked clicks label reward",
     "propensity": "propensity propensity_score pscore action_prob logging_probability",
     "probability": "probability prob",
@@ -34,6 +35,7 @@ _USUAL = {
     "recommendations recommended_items",
     "clicks": "clicks clicked_items clicked_item_ids clicked_ids clicked_item clicked_item_id "
     "click_list clicked click labels",
+    "times": "timestamps times dates",
     "category": "category category_id genre genres class",
     "price": "price unit_price",
     "release_time": "release_time release_date released_at published_at",
@@ -65,6 +67,15 @@ def fold(header: str) -> str:
     """
     text = unicodedata.normalize("NFKC", header).strip().casefold()
     return re.sub(r"[\s_.'\"*\u200b\ufeff-]+", "", _RECBOLE_TYPE.sub("", text))
+
+
+def words(header: str) -> list[str]:
+    """A header's words.
+
+    >>> words("unixReviewTime"), words("time_ms:float")
+    (['unix', 'review', 'time'], ['time', 'ms', 'float'])
+    """
+    return re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).lower())
 
 
 def spellings(fields: Mapping[str, Field], columns: Mapping[str, str]) -> set[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -95,6 +96,8 @@ def whole(cells: Cells) -> pa.Array:
     """The cells as one array."""
     if not isinstance(cells, pa.ChunkedArray):
         return cells
+    if pa.types.is_dictionary(cells.type) and cells.num_chunks > 1:  # together they need more codes
+        cells = cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
     return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
@@ -109,6 +112,15 @@ def flags(cells: Cells) -> Bools:
 
 def matches(texts: Cells, pattern: str) -> Bools:
     return flags(pc.match_substring_regex(texts, pattern))
+
+
+def plain(cells: Cells) -> Cells:
+    """Without the types that pyarrow stores but cannot compute with, such as UUIDs and periods."""
+    if isinstance(cells.type, pa.BaseExtensionType):
+        from_pandas = cells.type.extension_name.startswith("pandas.")
+        values = cells.to_pandas() if from_pandas else cells.to_pylist()
+        return pa.array([None if pd.isna(value) else str(value) for value in values], pa.string())
+    return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
 
 
 def from_python(values: Sequence[Any]) -> pa.Array:
@@ -151,8 +163,12 @@ def join_chunks(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
     if len(kinds) > 1:
         kinds = {pa.list_(pa.string()) if any(map(is_list, kinds)) else pa.string()}
     (kind,) = kinds
-    parts = [
-        chunk.cast(kind) if chunk.null_count < len(chunk) else pa.nulls(len(chunk), kind)
-        for chunk in chunks
-    ]
-    return pa.chunked_array(parts, kind)
+    return pa.chunked_array([_as_kind(chunk, kind) for chunk in chunks], kind)
+
+
+def _as_kind(chunk: pa.Array, kind: pa.DataType) -> pa.Array:
+    if chunk.null_count == len(chunk):
+        return pa.nulls(len(chunk), kind)
+    if is_list(kind) and not is_list(chunk.type):  # single values, among lists
+        chunk = pa.ListArray.from_arrays(np.arange(len(chunk) + 1), chunk, mask=chunk.is_null())
+    return chunk.cast(kind)

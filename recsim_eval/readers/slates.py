@@ -15,7 +15,7 @@ def assign_slates(rows: LogRows) -> None:
     if "session" in values and "user" in values:
         values["session"] = combine(values["user"], values["session"])
     elif "session" in values:
-        values["user"] = values["session"]
+        values["user"], rows.ids["user"] = values["session"], rows.ids["session"]
         rows.note("there is no user column, so each session counts as a user")
     owners = [values[role] for role in ("user", "session") if role in values]
     if "slate" in values:

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.readers import limits
 from recsim_eval.readers.blocks import text_blocks
 from recsim_eval.readers.delimited import open_delimited
 from recsim_eval.readers.json_lines import is_json, open_json
-from recsim_eval.readers.sheet import Cells, Sheet, from_python
+from recsim_eval.readers.parquet import open_parquet
+from recsim_eval.readers.sheet import Cells, Sheet, from_python, plain
 from recsim_eval.readers.workbooks import WORKBOOK_START, open_workbook
 
 Source = str | os.PathLike[str] | pd.DataFrame
@@ -45,7 +47,18 @@ def _locate(source: object) -> tuple[Path, str | None]:
     if not name or not os.path.exists(full):  # noqa: PTH110 - false for impossible names too
         raise InputError(f'There is no file "{name[:300]}". Check the path.')
     path = Path(full)
-    return path / "log.parquet" if (path / "log.parquet").is_file() else path, sheet
+    return path / "log.parquet" if _stands_for_its_log(path) else path, sheet
+
+
+def _stands_for_its_log(folder: Path) -> bool:
+    """Whether it has a log.parquet that is not just one of several parts."""
+    if not (log := folder / "log.parquet").is_file():
+        return False
+    with suppress(OSError, pa.ArrowException):
+        names = {*pq.read_schema(log).names}
+        others = (path for path in folder.glob("*.parquet") if path != log)
+        return not any(names <= {*pq.read_schema(path).names} for path in others)
+    return True
 
 
 @contextmanager
@@ -57,12 +70,12 @@ def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Shee
     path, sheet = _locate(source)
     try:
         if path.is_dir():
-            yield _open_parquet(_parquet_parts(path), path)
+            yield open_parquet(path)
             return
         limits.check_bytes(path.stat().st_size, path.name)
         with path.open("rb") as file:
             if file.seekable() and re.match(rb"PAR1[\x15\x00]", file.peek(5)):
-                yield _open_parquet([path], path)
+                yield open_parquet(path)
                 return
             if re.match(WORKBOOK_START, file.peek(4)):
                 yield open_workbook(file.read(), sheet, spellings, path.name)
@@ -78,46 +91,6 @@ def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Shee
         raise InputError(
             f"{path} is damaged or cut off ({str(error).strip()[:200]}). Copy or save it again."
         ) from error
-
-
-def _parquet_parts(folder: Path) -> list[Path]:
-    """The files of a folder that Spark, Dask or pyarrow wrote."""
-    pattern = re.compile(r"(part[-._]|[0-9a-f]{32}-|data_\d).*\.parquet")
-    found = chain(folder.glob("*.parquet"), folder.glob("*=*/**/*.parquet"))
-    parts = sorted(path for path in found if pattern.fullmatch(path.name))
-    if not parts:
-        raise InputError(f"{folder} is a folder with no log.parquet in it. Name a file.")
-    return parts
-
-
-def _open_parquet(parts: list[Path], path: Path) -> Sheet:
-    import pyarrow.dataset as ds
-    import pyarrow.parquet as pq
-
-    label = path.resolve().name if path.is_dir() else path.name
-    about = [pq.read_metadata(part) for part in parts]
-    limits.check_rows(sum(part.num_rows for part in about), label)
-    groups = (part.row_group(at) for part in about for at in range(part.num_row_groups))
-    limits.check_bytes(sum(group.total_byte_size for group in groups), label)
-    data = ds.dataset(
-        [str(part.absolute()) for part in parts],
-        format="parquet",
-        partitioning="hive" if path.is_dir() else None,
-        partition_base_dir=str(path.absolute()),
-    )
-    paths: list[tuple[str, ...]] = []
-    for column in data.schema:
-        nested = pa.types.is_struct(column.type)
-        paths += (
-            [(column.name, inner.name) for inner in column.type] if nested else [(column.name,)]
-        )
-
-    def load(kinds: Mapping[int, str]) -> dict[int, Cells]:
-        wanted = {str(place): ds.field(*paths[place]) for place in kinds}
-        columns = data.to_table(wanted, use_threads=False).columns
-        return dict(zip(kinds, map(_plain, columns), strict=True))
-
-    return Sheet(label, [".".join(at) for at in paths], load, lambda row: f"{label}, row {row + 1}")
 
 
 def _open_frame(frame: pd.DataFrame, label: str) -> Sheet:
@@ -145,18 +118,5 @@ def _cells(values: "pd.Series[Any] | pd.Index[Any]") -> Cells:
     if values.dtype != object:
         is_numeric = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
         with suppress(pa.ArrowException, TypeError, OverflowError):
-            return _plain(pa.array(values.to_numpy() if is_numeric else values))  # with no copy
-    return _plain(from_python(values.tolist()))
-
-
-def _plain(cells: Cells) -> Cells:
-    """Without the types that pyarrow stores but cannot compute with, such as UUIDs and periods."""
-    if isinstance(cells.type, pa.BaseExtensionType):
-        texts = (None if pd.isna(value) else str(value) for value in _objects(cells))
-        return pa.array(texts, pa.string())
-    return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
-
-
-def _objects(cells: Cells) -> list[Any]:
-    from_pandas = cells.type.extension_name.startswith("pandas.")
-    return list(cells.to_pandas() if from_pandas else cells.to_pylist())
+            return plain(pa.array(values.to_numpy() if is_numeric else values))  # with no copy
+    return plain(from_python(values.tolist()))

@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from recsim_eval.core.arrays import Bools
 from recsim_eval.core.errors import InputError
-from recsim_eval.readers.dates import with_dates
 from recsim_eval.readers.id_cells import read_ids, report_lookalikes
-from recsim_eval.readers.lists import explode, holds_lists
-from recsim_eval.readers.missing import without_stated_marks
+from recsim_eval.readers.lists import explode, holds_lists, with_single_items
+from recsim_eval.readers.missing import report_marks, without_stated_marks
 from recsim_eval.readers.names import (
     Field,
     find_header,
@@ -27,11 +26,13 @@ from recsim_eval.readers.names import (
 from recsim_eval.readers.numbers import Marks, decimal_marks, read_numbers
 from recsim_eval.readers.sheet import Column, Sheet, Where, matches
 from recsim_eval.readers.sources import Source, open_sheet
+from recsim_eval.readers.time_parts import PARTS, find_parts, joined
 from recsim_eval.readers.times import read_times
 
 __all__ = ["ID_ROLES", "Field", "Source", "Table", "check_found", "read_table"]
 
 ID_ROLES = ("user", "item")
+_MERGED_BY_A_MARK = (*ID_ROLES, "unit")
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ def read_table(
     ['the DataFrame: user = "userId", rating = "Stars"']
     """
     named = {role: str(header) for role, header in (columns or {}).items()}
-    lists = dict.fromkeys(("items", "clicks") if "item" in fields else (), Field("id"))
-    with open_sheet(source, spellings({**fields, **lists}, named), label) as sheet:
+    others = dict.fromkeys(("items", "clicks", "times") if "item" in fields else (), Field("id"))
+    if "time" in fields:
+        others |= {f"time {part}": Field("id", names=names) for part, names in PARTS.items()}
+    with open_sheet(source, spellings({**fields, **others}, named), label) as sheet:
         found, has_lists = _load(sheet, fields, named, shared)
     if has_lists:
         with _refusing_odd_types(sheet.label, "a list of items per row"):
@@ -127,55 +130,73 @@ def _load(
     sheet: Sheet, fields: Mapping[str, Field], named: Mapping[str, str], shared: Collection[str]
 ) -> tuple[dict[str, Column], bool]:
     """Each role's cells, and whether the items come in lists."""
-    list_header = _list_header(sheet, named) if "item" in fields else None
+    list_header, single = _item_headers(sheet, fields, named) if "item" in fields else (None, None)
+    in_parts = "time" in fields and not fields["time"].names
+    in_parts &= fold(named.get("time", "time")) == "time"  # a date that is named is the whole time
     if list_header is not None:
-        named = {**named, "item": list_header}
-        # The entries of the lists may be objects that hold what the table itself lacks.
-        fields = {
-            role: replace(field, required=field.required and field.kind != "number")
-            for role, field in fields.items()
-        }
-        if "click" in fields:
-            fields = {**fields, "click": Field("id", False, tuple(usual_names("clicks")))}
+        named, fields = {**named, "item": list_header}, _beside_lists(fields)
     places = match_columns(sheet.headers, fields, named, sheet.label, shared)
-    date = _date_column(sheet, places) if "time" in places and not fields["time"].names else None
-    kinds = {} if date is None else {date: "id"}
+    parts = find_parts(sheet, places["time"]) if in_parts and "time" in places else {}
+    kinds = dict.fromkeys([*parts.values(), *[single] * (single is not None)], "id")
     for role, place in places.items():
         kind = fields[role].kind
         kinds[place] = kind if kinds.get(place, kind) == kind else "id"  # ids keep their spelling
     cells = sheet.load(kinds) if kinds else {}
-    found = {
-        role: Column(sheet.headers[place] or role, cells[place], sheet.where)
-        for role, place in places.items()
-    }
-    if date is not None:
-        found["time"] = with_dates(found["time"], Column("date", cells[date], sheet.where))
+
+    def column(role: str, place: int) -> Column:
+        return Column(sheet.headers[place] or role, cells[place], sheet.where)
+
+    found = {role: column(role, place) for role, place in places.items()}
+    if parts:
+        with _refusing_odd_types(f'{sheet.label}: "{found["time"].header}"', "times"):
+            found["time"] = joined(
+                found["time"], {name: column(name, parts[name]) for name in parts}
+            )
     if "item" not in found or not len(found["item"].cells):
         return found, False
-    if list_header is not None and "items" not in named and _holds_counts(found["item"]):
+    are_counts = list_header is not None and "items" not in named and _holds_counts(found["item"])
+    if single is not None and (are_counts or not cells[single].null_count):
+        return found | {"item": column("item", single)}, False
+    if are_counts:
         raise no_column_for(sheet.label, "item", sheet.headers)
-    return found, list_header is not None or holds_lists(found["item"].cells)
+    if single is not None:
+        with _refusing_odd_types(sheet.label, "a list of items per row"):
+            found["item"] = with_single_items(found["item"], column("item", single))
+    return found, list_header is not None or holds_lists(found["item"].cells, "event" in found)
 
 
-def _date_column(sheet: Sheet, places: Mapping[str, int]) -> int | None:
-    """Where a `date` is, if it may be the other half of a `time`."""
-    if fold(sheet.headers[places["time"]]) != "time":
-        return None
-    return find_header(sheet.headers, ["date"], sheet.label)
+def _beside_lists(fields: Mapping[str, Field]) -> dict[str, Field]:
+    # The entries of the lists may be objects that hold what the table itself lacks.
+    beside = {
+        role: replace(field, required=field.required and field.kind != "number")
+        for role, field in fields.items()
+    }
+    if "click" in fields:
+        beside["click"] = Field("id", False, tuple(usual_names("clicks")))
+    if "time" in fields and not fields["time"].names:
+        beside["time"] = replace(
+            fields["time"], names=(*usual_names("time"), *usual_names("times"))
+        )
+    return beside
 
 
-def _list_header(sheet: Sheet, named: Mapping[str, str]) -> str | None:
-    """The header of the lists of items, in a table that has no column of single items."""
+def _item_headers(
+    sheet: Sheet, fields: Mapping[str, Field], named: Mapping[str, str]
+) -> tuple[str | None, int | None]:
+    """The header of the lists of items if they are to be read, and where single items are too."""
 
-    def header(names: Sequence[str]) -> str | None:
-        place = find_header(sheet.headers, names, sheet.label)
-        return None if place is None else sheet.headers[place]
+    def place(role: str) -> int | None:
+        names = [*([named[role]] if role in named else []), *usual_names(role)]
+        return find_header(sheet.headers, names, sheet.label)
 
-    if "items" in named and header([named["items"]]):
-        return named["items"]
-    if ("item" in named and header([named["item"]])) or header(usual_names("item")):
-        return None
-    return header(usual_names("items")) or named.get("items")
+    lists, single = place("items"), place("item")
+    header = None if lists is None else sheet.headers[lists]
+    if single is None or ("items" in named and fold(header or "") == fold(named["items"])):
+        return header or named.get("items"), None
+    # A log of events may list what was shown, and give what was clicked in a column of its own.
+    if header and "event" in fields and place("event") is not None and place("click") is None:
+        return header, single
+    return None, None
 
 
 def _holds_counts(column: Column) -> bool:
@@ -215,12 +236,13 @@ def _convert(
         field = fields[role]
         try:
             with _refusing_odd_types(f'{sheet.label}: "{found[role].header}"', f"{field.kind}s"):
-                values[role] = readers[field.kind](found.pop(role), field)
+                values[role] = readers[field.kind](found[role], field)
+            if role in _MERGED_BY_A_MARK and field.kind == "id" and not field.blanks:
+                report_marks(values[role], found[role])
         except InputError as error:
             if not field.spare:
                 raise
             unreadable[role] = error
-            continue
-        if len(values[role]) > 1_000_000:
+        if len(found.pop(role).cells) > 1_000_000:
             pa.default_memory_pool().release_unused()
     return values, unreadable

@@ -1,7 +1,5 @@
 """Reads cells as times, in days since 1970 (UTC)."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +8,7 @@ import pyarrow.compute as pc
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.notices import warn
 from recsim_eval.readers.dates import MICROSECONDS_PER_DAY, parse_dates
+from recsim_eval.readers.names import words
 from recsim_eval.readers.numbers import Marks, plain_numbers, read_numbers
 from recsim_eval.readers.sheet import NO_VALUE, Cells, Column, is_text, matches, trimmed
 
@@ -121,8 +120,8 @@ def _compact_dates(values: Floats) -> Floats | None:
 
 def _in_some_unit(values: Floats, column: Column) -> tuple[Floats, str]:
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    words = re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.header).lower())
-    unit = next((_UNIT_WORDS[word] for word in words if word in _UNIT_WORDS), None)
+    named = words(column.header)
+    unit = next((_UNIT_WORDS[word] for word in named if word in _UNIT_WORDS), None)
     if unit and low < _EPOCH_SECONDS[0]:
         return values / _PER_DAY[unit], unit
     if high >= _EPOCH_SECONDS[0]:
@@ -132,7 +131,7 @@ def _in_some_unit(values: Floats, column: Column) -> tuple[Floats, str]:
         return values - _SPREADSHEET_1970, "a spreadsheet's day numbers"
     unit = "days" if high < _SPREADSHEET_1970 else "seconds"
     # Logs of this package count days, from 0 or from 1970, under headers that end in "time".
-    if unit == "seconds" or words[-1:] != ["time"] or (high > 1000 and low < high / 2):
+    if unit == "seconds" or named[-1:] != ["time"] or (high > 1000 and low < high / 2):
         warn(
             "time_unit",
             f"{column.where(0)}: {column.header} runs from {low:.10g} to {high:.10g}, too small "
