@@ -18,6 +18,7 @@ from recsim_eval.readers.sheet import (
     Cells,
     LineMap,
     Sheet,
+    Where,
     from_python,
     has_rounded_numbers,
     join_chunks,
@@ -43,8 +44,9 @@ def open_json(blocks: Iterator[bytes], spellings: set[str], label: str, notes: l
     if start and _is_one_value(first[start.start(1) :] + second):
         blocks = chain([first[start.start(1) :]], blocks)
         document = _whole_value(blocks, first[: start.start(1)].count(b"\n"), label)
-        columns.add_records(_records(document, spellings, label, notes))
-        return Sheet(label, columns.headers, columns.load, columns.where, notes)
+        records, where = _records(document, spellings, label, notes)
+        columns.add_records(records)
+        return Sheet(label, columns.headers, columns.load, where, notes)
     line = 1
     for block in chain([first], blocks):
         count = block.count(b"\n")
@@ -70,9 +72,6 @@ class _Columns:
     @property
     def headers(self) -> list[str]:
         return list(self.keys)
-
-    def where(self, row: int) -> str:
-        return f"{self.label}, record {row + 1}"
 
     def add_records(self, records: list[Record]) -> None:
         records = [_flat(record) for record in records]
@@ -142,7 +141,7 @@ def _parse_lines(block: bytes, first: int, label: str) -> Iterator[tuple[int, Re
 def _is_one_value(start: bytes) -> bool:
     """Whether a file is an array, has only one line, or has an object that spans lines."""
     line, _, rest = start.partition(b"\n")
-    if line.startswith(b"[") or not rest.strip():
+    if line.startswith(b"[") or rest.strip() in (b"", b"```"):
         return True
     bare = re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", line)
     return bare.count(b"{") > bare.count(b"}") and not rest.startswith(b"{")
@@ -156,15 +155,20 @@ def _whole_value(blocks: Iterator[bytes], lines_above: int, label: str) -> Any:
     return _parse(text.decode().rstrip().removesuffix("```").removesuffix(","), lines_above, label)
 
 
-def _records(document: Any, spellings: set[str], label: str, notes: list[str]) -> list[Record]:
-    if isinstance(document, dict):
-        records, note = as_records(document, spellings)
-        notes += [f"{label}: {note}"] * bool(note)
-        return records
-    for index, record in enumerate(document):
+def _records(
+    document: Any, spellings: set[str], label: str, notes: list[str]
+) -> tuple[list[Record], Where]:
+    records, note = (
+        as_records(document, spellings) if isinstance(document, dict) else (document, "")
+    )
+    for index, record in enumerate(records):
         if not isinstance(record, dict):
             raise InputError(f"{label}, record {index + 1}: each must be an object, in braces.")
-    return list(document)
+    if not note:
+        return records, lambda row: f"{label}, record {row + 1}"
+    notes.append(f"{label}: read as {note}")
+    users = [record["user"] for record in records]
+    return records, lambda row: f'{label}, under "{users[row][:60]}"'
 
 
 def _parse(text: str, lines_above: int, label: str) -> Any:

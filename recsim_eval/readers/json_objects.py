@@ -11,10 +11,10 @@ _MEANINGS = ("relevance", "score", "probability", "rating")
 
 
 def as_records(document: Record, spellings: set[str]) -> tuple[list[Record], str]:
-    """The rows, and a note on how they were found.
+    """The rows, and the form of the object if its keys were taken as users.
 
     >>> as_records({"q1": {"d1": 2.5}}, {"user", "item", "score"})
-    ([{'user': 'q1', 'item': 'd1', 'score': 2.5}], 'read as {user: {item: score}}')
+    ([{'user': 'q1', 'item': 'd1', 'score': 2.5}], '{user: {item: score}}')
     >>> as_records({"user": {"0": "a"}, "item": {"0": 7}}, {"user", "item"})[0]
     [{'user': 'a', 'item': 7}]
     """
@@ -24,7 +24,7 @@ def as_records(document: Record, spellings: set[str]) -> tuple[list[Record], str
 
     values, rows = list(document.values()), document.get("data")
     if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
-        return rows, 'the rows are in "data"'
+        return rows, ""
     if all(isinstance(value, dict) for value in values):
         if has_headers(document):
             return _from_columns(document), ""
@@ -33,11 +33,11 @@ def as_records(document: Record, spellings: set[str]) -> tuple[list[Record], str
         role = next((name for name in _MEANINGS if name in spellings), "score")
         pairs = ((user, *pair) for user, numbers in document.items() for pair in numbers.items())
         records = [{"user": user, "item": item, role: number} for user, item, number in pairs]
-        return records, f"read as {{user: {{item: {role}}}}}"
+        return records, f"{{user: {{item: {role}}}}}"
     is_table = "columns" in document or any(fold(key) in spellings for key in list(document)[:200])
     if all(isinstance(value, list) for value in values) and not is_table:
         lists = [{"user": user, "items": items} for user, items in document.items()]
-        return lists, "read as {user: [items]}"
+        return lists, "{user: [items]}"
     return [document], ""
 
 

@@ -54,10 +54,13 @@ def likely_marks(ids: "pd.Index[str]") -> tuple[Ints, Ints]:
 
 
 def report_marks(ids: pd.Categorical, column: Column) -> None:
-    """Warn of rows that a mark such as `null` makes one user or item."""
+    """Warn where a mark such as `null` makes one user or item of far more rows than usual."""
     for place in likely_marks(ids.categories)[0]:
-        if np.count_nonzero(rows := ids.codes == place) > 1:
-            warn("missing_mark", column.describe(rows, KEPT_AS_AN_ID.format(ids.categories[place])))
+        counts = np.bincount(ids.codes)
+        others = np.sort(np.delete(counts, place))
+        if counts[place] > 2 * (others[len(others) // 2] if len(others) else 0):
+            problem = KEPT_AS_AN_ID.format(ids.categories[place])
+            warn("missing_mark", column.describe(ids.codes == place, problem))
 
 
 def without_stated_marks(column: Column, role: str) -> Column:

@@ -137,7 +137,7 @@ def _load(
         named, fields = {**named, "item": list_header}, _beside_lists(fields)
     places = match_columns(sheet.headers, fields, named, sheet.label, shared)
     parts = find_parts(sheet, places["time"]) if in_parts and "time" in places else {}
-    kinds = dict.fromkeys([*parts.values(), *[single] * (single is not None)], "id")
+    kinds = {place: "id" for place in (*parts.values(), single) if place is not None}
     for role, place in places.items():
         kind = fields[role].kind
         kinds[place] = kind if kinds.get(place, kind) == kind else "id"  # ids keep their spelling

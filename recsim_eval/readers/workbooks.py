@@ -18,7 +18,7 @@ from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
 from recsim_eval.readers.delimited import open_delimited
-from recsim_eval.readers.names import listed
+from recsim_eval.readers.names import fold, listed
 from recsim_eval.readers.options import stated
 from recsim_eval.readers.sheet import Sheet
 
@@ -34,7 +34,7 @@ def open_workbook(content: bytes, name: str | None, spellings: set[str], label: 
     try:
         _check_size(content, label)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheet = book.get_sheet_by_name(_choose(book, name, label))
+        sheet = book.get_sheet_by_name(_choose(book, name, spellings, label))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{label} is a zip archive, or an Excel workbook that is damaged or has a password "
@@ -71,13 +71,15 @@ def _check_size(content: bytes, label: str) -> None:
                     limits.check_cells(width * int(last[2]), label)
 
 
-def _choose(book: CalamineWorkbook, own: str | None, label: str) -> str:
+def _choose(book: CalamineWorkbook, own: str | None, spellings: set[str], label: str) -> str:
     name = stated().sheet if own is None else own
     for sheet in book.sheet_names:
         if name is not None and sheet.strip().casefold() == name.strip().casefold():
             return sheet
     visible = (one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible)
     filled = [sheet for sheet in visible if book.get_sheet_by_name(sheet).start is not None]
+    tables = [sheet for sheet in filled if _is_table(book.get_sheet_by_name(sheet), spellings)]
+    filled = tables or filled
     if name is not None and (own is not None or len(filled) != 1):
         raise InputError(f'{label} has no sheet "{name}". {suggest(name, book.sheet_names)}')
     if not filled:
@@ -90,6 +92,14 @@ def _choose(book: CalamineWorkbook, own: str | None, label: str) -> str:
     if name is not None:  # it may be meant for the command's other workbook
         warn("other_sheet", f'{label} has no sheet "{name}", so "{filled[0]}" was read.')
     return filled[0]
+
+
+def _is_table(sheet: CalamineSheet, spellings: set[str]) -> bool:
+    """Whether it is more than one row, or than one column of remarks."""
+    if sheet.width > 1 or sheet.height < 2:
+        return sheet.height > 1
+    first = re.split(r"[,;\t|]", str(sheet.to_python(nrows=1)[0][0]))
+    return any(fold(cell) in spellings for cell in first)
 
 
 def _rows(sheet: CalamineSheet, top: int, left: int) -> list[list[Any]]:

@@ -51,8 +51,8 @@ def test_an_anonymous_click_is_not_credited_to_another_visitors_showing(saved):
 
 
 def test_any_table_warns_of_rows_that_a_mark_would_merge(saved):
-    with pytest.warns(DataWarning, match='csv:3: user is "null" .and 1 more.'):
-        read_table(saved("user,item\n7,a\nnull,a\nnull,b\n"), {"user": Field("id")})
+    with pytest.warns(DataWarning, match='csv:3: user is "null" .and 2 more.'):
+        read_table(saved("user,item\n7,a\nnull,a\nnull,b\nnull,c\n"), {"user": Field("id")})
 
 
 @pytest.mark.parametrize(

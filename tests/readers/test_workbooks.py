@@ -76,7 +76,9 @@ def test_several_sheets_need_a_choice(workbook):
 
 
 def test_a_sheet_meant_for_another_workbook_falls_back_with_a_warning(workbook):
-    path = workbook(Only=[["user", "item"], ["a", "x"]])
+    path = workbook(
+        Notes=[["Exported in March"], ["Ask the data team"]], Only=[["user", "item"], ["a", "x"]]
+    )
     with reading(sheet="Data"), pytest.warns(DataWarning, match='so "Only" was read'):
         assert len(read_table(path, PAIR).frame) == 1
 
