@@ -15,6 +15,7 @@ SHARE: Form = "{:z,.1%}".format
 RATE: Form = "{:z.0%}".format
 COUNT: Form = "{:,.0f}".format
 MISSING = Cell("n/a", value=float("nan"))
+TOO_FEW = MISSING._replace(text="too few to tell")
 
 
 def four_figures(values: Iterable[float]) -> Form:
@@ -42,6 +43,10 @@ def number(
     return Cell(form(value), f"{form(low)} to {form(high)}", value)
 
 
+def lift_cell(value: float, low: float, high: float) -> Cell:
+    return number(LIFT, value, low, high) if isfinite(value) else TOO_FEW
+
+
 def tau_cell(value: float | None, low: float | None, high: float | None) -> Cell:
     """Blue for agreement and orange for its opposite, the deeper the stronger."""
     cell = number(TAU, value, low, high)
@@ -54,7 +59,8 @@ def tau_cell(value: float | None, low: float | None, high: float | None) -> Cell
 
 def candidate_cell(member: Member, control: bool = False) -> Cell:
     flags = {"privileged": member.role == "privileged", "control": control}
-    return Cell(member.name, tags=[tag for tag in flags if flags[tag]], member=member)
+    tags = [tag for tag in flags if flags[tag]]
+    return Cell(member.name, tags=tags, member=member, lit_by=f"focus:{member.label}")
 
 
 def heading(*names: str) -> list[Cell]:

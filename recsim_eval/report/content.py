@@ -4,6 +4,7 @@ from functools import reduce
 from operator import or_
 
 from recsim_eval.core.errors import InputError
+from recsim_eval.report.older import completed
 from recsim_eval.report.parts import Content
 from recsim_eval.report.sections import (
     abtest,
@@ -13,6 +14,7 @@ from recsim_eval.report.sections import (
     exposure,
     gap,
     ranks,
+    reality,
     sweep,
     verdict,
     world,
@@ -20,7 +22,7 @@ from recsim_eval.report.sections import (
 from recsim_eval.report.study import Study
 from recsim_eval.studies.folder import Results
 
-_OF_A_STUDY = (verdict, ranks, agreement, gap, abtest, decisions, dashboard, exposure)
+_OF_A_STUDY = (verdict, reality, ranks, agreement, gap, abtest, decisions, dashboard, exposure)
 
 
 def content_of(results: Results, room: float | None) -> Content:
@@ -30,6 +32,7 @@ def content_of(results: Results, room: float | None) -> Content:
             "This result holds only a log, from `simulate`, so it has no report and no charts. "
             "Use `run` for a whole study."
         )
+    results = completed(results)
     if results.manifest["kind"] == "sweep":
         return sweep.section(results, room) | world.section(results)
     study = Study(results, room)

@@ -9,6 +9,8 @@ INK, GREY, BLUE, ORANGE = "#1C2430", "#7A8494", "#0072B2", "#D55E00"
 THEME: Json = {
     "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
     "background": "white",
+    # The reader's font may be wider than the one that Vega measured.
+    "padding": {"left": 10, "top": 8, "right": 20, "bottom": 8},
     "view": {"stroke": None},
     "title": {
         "anchor": "start",
@@ -115,6 +117,31 @@ def dots_and_whiskers(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> li
         layer(whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y, color=colour),
         layer(dot, x=x, y=y, color=colour, tooltip=tooltip),
     ]
+
+
+def paired(x: Json, paints: Mapping[str, Json], form: str) -> list[Json]:
+    """Two estimates in each candidate's row, told apart by `series`. A diamond is drawn in ink."""
+    symbols = {name: "circle" if "field" in paint else "diamond" for name, paint in paints.items()}
+    shape = by_series(symbols)
+    shape["legend"] |= {"symbolFillColor": GREY}
+    tooltip = tips({"label": "Candidate", "series": "Source"}, "Value", form)
+    parts = []
+    for (series, paint), offset in zip(paints.items(), (-5, 5), strict=True):
+        whisker, dot = dots_and_whiskers(x, rows(), paint, tooltip)
+        dot["encoding"]["shape"] = shape
+        for part in (whisker, dot):
+            part["mark"]["yOffset"] = offset
+            part["encoding"]["opacity"] = FADE
+            parts.append(part | {"transform": [{"filter": {"field": "series", "equal": series}}]})
+    return parts
+
+
+def in_words(text: str, y: Json) -> Json:
+    """Say why a row has no `value`, beside the line at zero."""
+    side = "scale('x', 0) > range('x')[1] / 2"
+    mark = {"type": "text", "text": text, "color": GREY, "fontSize": 11, "fontStyle": "italic"}
+    mark |= {"align": {"expr": f"{side} ? 'right' : 'left'"}, "dx": {"expr": f"{side} ? -6 : 6"}}
+    return layer(mark, x={"datum": 0}, y=y) | {"transform": [{"filter": "!isValid(datum.value)"}]}
 
 
 def line_and_band(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> list[Json]:

@@ -1,7 +1,7 @@
 """Assembles `report.html`, and the short form of it that a notebook shows."""
 
 import json
-from functools import cache
+from functools import cache, partial
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,16 @@ from markupsafe import Markup
 
 from recsim_eval.core.files import write_file
 from recsim_eval.core.text import printable
-from recsim_eval.core.wording import OUTCOME_NAMES, percent
+from recsim_eval.core.wording import percent
 from recsim_eval.report.content import content_of
 from recsim_eval.report.library import vega_script
 from recsim_eval.report.marks import THEME
+from recsim_eval.report.older import completed
 from recsim_eval.report.parts import Content, Json
+from recsim_eval.report.views import Views
 from recsim_eval.studies.findings import USABLE_CEILING
 from recsim_eval.studies.folder import Results
+from recsim_eval.studies.rungs import no_advice
 
 LARGEST_PAGE_BYTES = 6_000_000
 _ROOMS = (1, 0.5, 0.25, 0.1, 0)
@@ -26,6 +29,7 @@ _ROOMS = (1, 0.5, 0.25, 0.1, 0)
 
 def write_report(results: Results, folder: Path) -> None:
     """Write or replace `report.html` in one step."""
+    results = completed(results)
     for room in _ROOMS:
         page = _page(results, content_of(results, room)).encode()
         if len(page) <= LARGEST_PAGE_BYTES:
@@ -49,25 +53,24 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    templates.globals |= {"outcome_names": OUTCOME_NAMES, "usable_ceiling": USABLE_CEILING}
+    templates.globals |= {"no_advice": no_advice, "usable_ceiling": USABLE_CEILING}
     templates.filters |= {"percent": percent, "thousands": "{:,}".format}
     return templates
 
 
 def render_page(template: str, content: Content, **facts: Any) -> str:
     """A whole page, from a template that extends `base.html`."""
-    return (
-        _templates()
-        .get_template(template)
-        .render(
-            charts=content.charts,
-            tables=content.tables,
-            choices=content.choices,
-            payload=_payload(content),
-            vega=Markup(vega_script()),
-            **content.facts,
-            **facts,
-        )
+    views = Views(content.choices)
+    page = _templates().get_template(template)
+    return page.render(
+        charts=content.charts,
+        tables=content.tables,
+        choices=content.choices,
+        views=views,
+        payload=partial(_payload, content, views),  # called last, when `views` has every cell
+        vega=Markup(vega_script()),
+        **content.facts,
+        **facts,
     )
 
 
@@ -83,7 +86,7 @@ def _page(results: Results, content: Content) -> str:
     )
 
 
-def _payload(content: Content) -> Markup:
+def _payload(content: Content, views: Views) -> Markup:
     """The charts, for the page's script. A frame that several charts draw is stored once."""
     frames = {
         id(f.frame): f.frame for chart in content.charts.values() for f in chart.feeds.values()
@@ -112,12 +115,15 @@ def _payload(content: Content) -> Markup:
         "charts": charts,
         "frames": [{name: _column(frame[name]) for name in frame} for frame in frames.values()],
         "choices": {
-            name: {"options": list(choice.options.items()), "default": choice.default}
-            for name, choice in content.choices.items()
+            name: {"options": list(c.options.items()), "default": c.default, "follows": c.follows}
+            for name, c in content.choices.items()
         },
+        "varied": views.varied,
+        "forms": views.forms,
     }
     text = json.dumps(payload, separators=(",", ":"), allow_nan=False)
-    return Markup(text.replace("<", "\\u003c"))
+    # These two are all that can end a script element, or keep it from ending.
+    return Markup(text.replace("</", "<\\/").replace("<!", "\\u003c!"))
 
 
 def _column(values: "pd.Series[Any]") -> Json:

@@ -1,7 +1,7 @@
 """What a report is made of: charts and tables that follow the reader's choices."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Choice(NamedTuple):
     groups: Mapping[str, str] = {}  # the heading above each value
     argument: str = ""  # what sets it in `Result.chart`, if that is not its own name
     meanings: Mapping[str, Any] = {}  # what each value stands for in the config
+    follows: str = ""  # a choice whose value it takes where it can, and its default elsewhere
 
 
 class Feed(NamedTuple):
@@ -69,11 +70,19 @@ class Cell(NamedTuple):
     tint: str = ""
     tags: Sequence[str] = ()
     member: Member | None = None
+    lit_by: str = ""  # "choice:words": its row is picked out while that option is chosen
+
+
+class Varied(NamedTuple):
+    """A cell, or any other part, that depends on choices. `make` takes their values in order."""
+
+    by: Sequence[str]
+    make: Callable[..., Any]
 
 
 class Table(NamedTuple):
-    header: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
+    header: Sequence[Cell | Varied]
+    rows: Sequence[Sequence[Cell | Varied]]
     when: Mapping[str, str] = {}  # the choices under which it is shown
     pinned: Sequence[Cell] = ()  # a row that stays on top
 

@@ -1,16 +1,18 @@
 """A study as the sections see it: its candidates, its metrics, and means over its replicates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import ceil, inf
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.report.cast import cast_of
-from recsim_eval.report.glossary import describe_metrics
+from recsim_eval.report.glossary import describe_metrics, outcome_choice
 from recsim_eval.studies.folder import Results
+from recsim_eval.studies.margins import over_worlds
+from recsim_eval.studies.rungs import RUNGS
 
 # What the page has room for, when `room` is 1.
 _SCORES = 9_000
@@ -19,6 +21,9 @@ _POINTS_ON_CURVES = 1_200
 _POINTS_ON_A_CURVE = 60
 _ROWS_OF_SINGLE_TESTS = 120
 _SINGLE_TESTS = 6
+
+MEAN = "mean"
+_SHARE_OF_WORLDS_NEEDED = 0.9
 
 
 class Study:
@@ -30,10 +35,14 @@ class Study:
         self.cast = cast_of(listed["candidate"], listed["role"])
         if room == 0:  # As a last resort, tables use the short names too.
             self.cast = {name: m._replace(name=m.label) for name, m in self.cast.items()}
+        self.labels = {name: member.label for name, member in self.cast.items()}
         self.ordinary = [name for name, member in self.cast.items() if member.role == "ordinary"]
         self.control: str = self.summary["control"]
         self.headline: str = self.summary["headline_metric"]
         self.worlds = int(self.tables["online"]["replicate"].nunique())
+        self.outcomes = outcome_choice(self.summary).options
+        self.unrecorded: list[str] = self.summary["evidence"]["unrecorded"]
+        self._draws = RUNGS[self.summary["evidence"]["rung"]].draws
         self._room = room
         self.metrics = describe_metrics(results, self._most(_SCORES, _METRICS))
 
@@ -41,20 +50,41 @@ class Study:
         return None if self._room is None else int(self._room * min(in_all / len(self.cast), each))
 
     @property
-    def single_tests(self) -> range:
-        """The replicates whose A/B test can be looked at alone."""
-        return range(self.worlds)[: self._most(_ROWS_OF_SINGLE_TESTS, _SINGLE_TESTS)]
+    def leader(self) -> str | None:
+        """The candidate that is truly best on the primary outcome."""
+        leader: str | None = self.summary["outcomes"][self.summary["primary_outcome"]]["leader"]
+        return leader
+
+    @cached_property
+    def tests(self) -> dict[str, str]:
+        """The ways to look at the A/B test: as a mean, or in one of the first few worlds."""
+        alone = range(self.worlds)[: self._most(_ROWS_OF_SINGLE_TESTS, _SINGLE_TESTS)]
+        tests = {MEAN: f"mean of {self.worlds} worlds"} if self.worlds > 1 else {}
+        return tests | {str(index): f"world {index + 1}" for index in alone} or {"0": "world 1"}
+
+    @property
+    def _over(self) -> str:
+        return "for one more draw of the twin" if self._draws else "over the worlds"
 
     @property
     def intervals(self) -> str:
         """What the figures from `mean` are."""
         if self.worlds == 1:
             return "One simulated world, with 95% intervals over its users."
-        return f"Means of {self.worlds} simulated worlds, with 95% intervals over the worlds."
+        return f"Means of {self.worlds} simulated worlds, with 95% intervals {self._over}."
+
+    @property
+    def test_intervals(self) -> str:
+        """What the figures from `by_test` are."""
+        if self.worlds == 1:
+            return self.intervals
+        return f"A mean has a 95% interval {self._over}, and one world has one over its users."
 
     @property
     def agreement_intervals(self) -> str:
-        return self.intervals if self.worlds > 1 else "One simulated world gives no interval."
+        if self.worlds == 1:
+            return "One simulated world gives no interval."
+        return f"Means of {self.worlds} simulated worlds, with 95% intervals over the worlds."
 
     def mean(
         self,
@@ -63,13 +93,41 @@ class Study:
         column: str = "value",
         within: tuple[float, float] = (-inf, inf),
     ) -> pd.DataFrame:
-        """`value`, `low` and `high` for each key: over replicates, or a lone replicate's own."""
+        """`value`, `low` and `high` for each key, and the number of `worlds` that give a value."""
+        own = own_interval(table, keys, column)
         if self.worlds == 1:
-            return own_interval(table, keys, column)
-        moments = table.groupby(list(keys), sort=False)[column].agg(["mean", "sem", "count"])
-        value, half = moments["mean"], stdtrit(moments["count"] - 1, 0.975) * moments["sem"]
-        low, high = (value - half).clip(*within), (value + half).clip(*within)
-        return pd.DataFrame({"value": value, "low": low, "high": high}).reset_index()
+            return own.assign(worlds=own["value"].notna().astype(int))
+        means = _over_worlds(own, keys, self._draws)
+        return means.assign(low=means["low"].clip(*within), high=means["high"].clip(*within))
+
+    def by_test(
+        self, table: pd.DataFrame, keys: Sequence[str], column: str, within: tuple[float, float]
+    ) -> pd.DataFrame:
+        """The figures of each of `tests`, told apart by `test`."""
+        frames = [
+            (
+                self.mean(rows, keys, column, within)
+                if test == MEAN
+                else own_interval(rows, keys, column)
+            ).assign(test=test)
+            for test, rows in self.each_test(table)
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def lifts(self, table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+        """As `by_test`, but with no value where the events are too few to bound the lift."""
+        bounded = table[["lift", "lift_low", "lift_high"]].abs().lt(inf).all(axis=1)
+        lifts = self.by_test(
+            table.assign(lift=table["lift"].where(bounded)), keys, "lift", (-1, inf)
+        )
+        # The worlds with no lift are those with the fewest events, so the rest are no fair sample.
+        lacking = lifts.get("worlds", np.nan) < _SHARE_OF_WORLDS_NEEDED * self.worlds
+        lifts.loc[lifts["value"].isna() | lacking, ["value", "low", "high"]] = np.nan
+        return lifts.drop(columns="worlds", errors="ignore")
+
+    def each_test(self, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+        for test in self.tests:
+            yield test, table if test == MEAN else table[table["replicate"] == int(test)]
 
     def table(self, name: str) -> pd.DataFrame:
         """A table without the metrics and the days that there is no room for."""
@@ -87,8 +145,7 @@ class Study:
 
     def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows that have a value, with the candidate's short name as `label`."""
-        labels = {name: member.label for name, member in self.cast.items()}
-        return frame.assign(label=frame["candidate"].map(labels)).dropna(subset="value")
+        return frame.assign(label=frame["candidate"].map(self.labels)).dropna(subset="value")
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -101,12 +158,27 @@ class Study:
         online = self.tables["online"]
         truth = online[online["source"] == "truth"]
         truth = self.mean(truth, ["outcome", "candidate"], within=(0, inf))
-        beyond_all = truth["outcome"].isin(["ctr", "retention"]) & (truth["high"] > 1)
-        return truth.assign(high=truth["high"].mask(beyond_all, 1))
+        most = truth["outcome"].map(lambda name: OUTCOMES[name].most)
+        return truth.assign(high=truth["high"].clip(None, most))
 
     @cached_property
     def plotted_scores(self) -> pd.DataFrame:
         return self.labelled(self.scores)
+
+
+def _over_worlds(own: pd.DataFrame, keys: Sequence[str], draws: bool) -> pd.DataFrame:
+    """Each side of an interval is set by itself, since the worlds' own are often lopsided."""
+    groups = own.groupby(list(keys), sort=False)
+    values, lows, highs = own[["value", "low", "high"]].to_numpy(float).T
+    numbers = groups.ngroup().to_numpy()
+    means = []
+    for rows in np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])[: len(groups)]:
+        value, low, _ = over_worlds(values[rows], values[rows] - lows[rows], draws=draws)
+        high = over_worlds(values[rows], highs[rows] - values[rows], draws=draws).high
+        means.append((value, low, high))
+    worlds = groups["value"].count()
+    figures = pd.DataFrame(means, worlds.index, ["value", "low", "high"], dtype=float)
+    return figures.assign(worlds=worlds).reset_index()
 
 
 def own_interval(table: pd.DataFrame, keys: Sequence[str], column: str) -> pd.DataFrame:

@@ -118,6 +118,21 @@ def browser():
         chromium.close()
 
 
+PARTS = """() => {
+  const named = (selector, name, read) =>
+    [...document.querySelectorAll(selector)].map((each) => [name(each), read(each)]);
+  const marks = (figure) => [...figure.querySelectorAll(".role-mark > *")].map((mark) =>
+    ["d", "transform", "fill", "stroke", "opacity"].map((key) => mark.getAttribute(key)));
+  const words = (each) => each.innerText;
+  return Object.fromEntries([
+    ...named("figure", (each) => each.dataset.chart, (each) => JSON.stringify(marks(each))),
+    ...named("figure", (each) => `${each.dataset.chart} words`, words),
+    ...named("[data-table]", (each) => `${each.dataset.table} table`, words),
+    ...named(".verdict, .tiles, #verdict .warnings", (each) => each.className, words),
+  ]);
+}"""
+
+
 class Report:
     """An open report. `problems` gathers what it should never do."""
 
@@ -138,6 +153,7 @@ class Report:
         self.page.wait_for_selector("body[aria-busy=false]", timeout=90_000)
 
     def reset(self):
+        self.page.mouse.move(0, 0)
         self.page.locator("select").evaluate_all(
             """all => all.forEach(select => {
                 select.value = select.querySelector("[selected]").value;
@@ -148,9 +164,6 @@ class Report:
 
     def unfold(self):
         self.page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-        self.page.wait_for_function(
-            "[...document.querySelectorAll('.plot')].every(plot => plot.firstChild)", timeout=90_000
-        )
         self.settle()
 
     def choose(self, name, label):
@@ -166,6 +179,10 @@ class Report:
         )
         header = [text for text, _ in rows[0]]
         return {row[0][0]: dict(zip(header, row, strict=True)) for row in rows[1:]}
+
+    def parts(self):
+        """What each chart, table and piece of the verdict shows now."""
+        return self.page.evaluate(PARTS)
 
     def dots(self, chart):
         """The data behind each symbol that the chart has drawn, with the symbol's colour."""
@@ -190,7 +207,8 @@ def open_report(browser, opened):
 
     def open_(folder, width=1280):
         if (folder, width) not in opened:
-            context = browser.new_context(viewport={"width": width, "height": 900}, offline=True)
+            screen = {"viewport": {"width": width, "height": 900}, "has_touch": width < 500}
+            context = browser.new_context(**screen, offline=True)
             opened[folder, width] = Report(context, folder)
         opened[folder, width].reset()
         return opened[folder, width]

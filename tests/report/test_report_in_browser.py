@@ -1,6 +1,7 @@
 """The report in real Chromium. Expected numbers are worked out here from the CSV files."""
 
 import json
+import math
 import struct
 from xml.etree import ElementTree
 
@@ -33,6 +34,8 @@ LAYOUT_FAULTS = """() => {
     }
     const frame = svg.getBoundingClientRect();
     if (frame.right > figure.getBoundingClientRect().right + 1) say("wider than its place");
+    for (const title of svg.querySelectorAll(".role-axis-title text"))
+      if (title.textContent.endsWith("…")) say(`${title.textContent} is cut short`);
     const texts = [...svg.querySelectorAll("text")]
       .filter((text) => text.textContent && text.getAttribute("opacity") !== "0")
       .map((text) => [text.textContent, text.getBoundingClientRect()]);
@@ -75,8 +78,12 @@ def assert_cell(cell, value, low, high):
         assert all(map(shows, cell[1].split(" to "), (low, high))), (cell, low, high)
 
 
-def t_interval(values):
-    return values.mean(), *stats.ttest_1samp(values, 0).confidence_interval()
+def over_worlds(rows, column, low, high):
+    """Student's interval, or the error that the worlds' own intervals leave in their mean."""
+    values = rows[column]
+    mean, spread = values.mean(), stats.ttest_1samp(values, 0).confidence_interval()
+    below, above = (math.dist(values, rows[end]) / len(rows) for end in (low, high))
+    return mean, min(spread.low, mean - below), max(spread.high, mean + above)
 
 
 def drawn(report):
@@ -93,6 +100,14 @@ def test_every_chart_is_drawn_in_order_and_nothing_overlaps(saved, open_report, 
     assert report.page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
         *("verdict", "ranks", "agreement", "gap", "abtest", "dashboard", "exposure", "world")
     ]
+
+
+def test_the_charts_leave_room_for_a_wider_font(saved, open_report):
+    page = open_report(saved("usual")).page
+    style = page.add_style_tag(content=".role-axis text { letter-spacing: .03em }")
+    faults = page.evaluate(LAYOUT_FAULTS)
+    style.evaluate("style => style.remove()")
+    assert [fault for fault in faults if "cut off" in fault] == []
 
 
 @pytest.mark.parametrize("name", ["odd", "one", "forty", "sweep"])
@@ -121,7 +136,7 @@ def test_the_tables_equal_the_csv_files(saved, open_report):
     for (name, metric), values in read(folder, "offline").groupby(["candidate", "metric"])["value"]:
         assert shows(scores[name][metric][0], values.mean()), (name, metric)
     for name, values in read(folder, "online", source="truth", outcome="ctr").groupby("candidate"):
-        value, low, high = t_interval(values["value"])
+        value, low, high = over_worlds(values, "value", "low", "high")
         assert_cell(scores[name]["True CTR"], value, max(low, 0), high)
 
 
@@ -131,8 +146,8 @@ def test_lifts_and_decisions_equal_the_csv_files_on_average_and_in_one_world(sav
     lifts = read(folder, "online", outcome="ctr").query("candidate != 'popular'")
     columns = {"abtest": "A/B lift", "truth": "True lift"}
     table = report.table("lifts")
-    for (name, source), values in lifts.groupby(["candidate", "source"])["lift"]:
-        value, low, high = t_interval(values)
+    for (name, source), values in lifts.groupby(["candidate", "source"]):
+        value, low, high = over_worlds(values, "lift", "lift_low", "lift_high")
         assert_cell(table[name][columns[source]], value, max(low, -1), high)
     for name, decisions in read(folder, "decisions").groupby("candidate")["decision"]:
         assert report.table("decisions")[name]["ship"][0] == f"{sum(decisions == 'ship')} of 3"
@@ -158,7 +173,10 @@ def test_the_selectors_change_the_verdict_the_charts_and_the_ladder(saved, open_
 
     report.choose("outcome", "revenue")
     report.choose("metric", "recall@5")
-    assert verdict.all_text_contents() == summary["outcomes"]["revenue"]["verdict"]
+    assert (
+        verdict.all_text_contents()
+        == summary["outcomes"]["revenue"]["by_metric"]["recall@5"]["verdict"]
+    )
     score = read(folder, "offline", metric="recall@5").groupby("candidate")["value"].mean()
     truth = read(folder, "online", outcome="revenue", source="truth").groupby("candidate")["value"]
     dots = report.dots("scores")
@@ -265,5 +283,16 @@ def test_a_sweep_shows_each_cells_own_agreement_and_regret(saved, open_report):
             assert len(expected) == 2
             assert {d["cell"]: d["value"] for d in dots} == pytest.approx(expected, abs=1e-5)
     cells = report.table("cells")
-    for row in read(folder, "agreement", metric="ndcg@10", outcome="ctr").itertuples():
+    summary = json.loads((folder / "summary.json").read_text())
+    for row in table.itertuples():
+        cell, picks = cells[str(row.cell)], summary["cells"][row.cell]["summary"]["offline_winners"]
+        assert_cell(cell["Agreement"], row.kendall_tau, row.low, row.high)
+        assert_cell(cell["Regret"], row.regret, row.regret_low, row.regret_high)
+        assert cell["Offline pick"][0] == picks["map@5"]
+
+    report.choose("outcome", "session length")
+    verdict = summary["by_view"]["session_length"]["map@5"]["verdict"]
+    assert report.page.locator(".verdict p").all_text_contents() == verdict
+    cells = report.table("cells")
+    for row in read(folder, "agreement", metric="map@5", outcome="session_length").itertuples():
         assert_cell(cells[str(row.cell)]["Agreement"], row.kendall_tau, row.low, row.high)

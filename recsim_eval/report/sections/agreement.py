@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from recsim_eval.core.wording import OUTCOME_NAMES
 from recsim_eval.report import marks
 from recsim_eval.report.cells import RATE, SHARE, TAU, heading, number, tau_cell
 from recsim_eval.report.parts import Cell, Chart, Content, Feed, Table, word
@@ -40,24 +39,21 @@ def _leaders(study: Study, table: pd.DataFrame) -> Chart:
     taus = own_interval(table, ["outcome", "metric"], "kendall_tau").dropna(subset="value")
     taus = _best_first(taus, "value")
     family = taus["metric"].map({name: m.family for name, m in study.metrics.items()})
-    place, usual = taus.groupby("outcome").cumcount(), taus["metric"] == study.headline
+    place = taus.groupby("outcome").cumcount()
     best_of_family = taus.groupby(["outcome", family]).cumcount() == 0
     taus = taus.assign(
         place=place,
         label=taus["metric"].map({name: m.label for name, m in study.metrics.items()}),
-        series=usual.map({True: "The usual metric", False: "Other metrics"}),
-    )[(place < _BEST_SHOWN) | usual | best_of_family]
-    top = ceiling.assign(place=-1, label="Noise ceiling", series="The truth, measured twice")
+        always=(place < _BEST_SHOWN) | best_of_family | (taus["metric"] == study.headline),
+    )
+    top = ceiling.assign(place=-1, label="Noise ceiling", always=True).dropna(subset="value")
+    frame = pd.concat([top, taus])
     x = marks.amount("value", "Agreement (Kendall's tau)", ".1f", zero=True)
     x["scale"] |= {"domainMax": 1}
-    colour = marks.by_series(
-        {
-            "The truth, measured twice": marks.INK,
-            "The usual metric": marks.ORANGE,
-            "Other metrics": marks.BLUE,
-        }
-    )
+    colour = marks.by_series({"ceiling": marks.INK, "chosen": marks.ORANGE, "other": marks.BLUE})
     colour["legend"] = None
+    chosen = {"data": {"name": "chosen"}, "key": "label", "fields": ["label"]}
+    series = "datum.place < 0 ? 'ceiling' : datum.chosen ? 'chosen' : 'other'"
     line = marks.layer({"type": "rule", "strokeDash": [4, 3], "color": marks.INK}, x=x)
     spec = marks.layers(
         "taus",
@@ -67,14 +63,21 @@ def _leaders(study: Study, table: pd.DataFrame) -> Chart:
         *marks.dots_and_whiskers(
             x, marks.rows(), colour, marks.tips({"label": "Metric"}, "Tau", ".2f")
         ),
+        transform=[
+            {"lookup": "label", "from": chosen, "as": ["chosen"]},
+            {"filter": "datum.always || datum.chosen"},
+            {"calculate": series, "as": "series"},
+        ],
     )
-    frame = pd.concat([top.dropna(subset="value"), taus.drop(columns="metric")])
     return Chart(
-        f"The metrics that agree best with true {_OUTCOME}",
-        f"The best {_BEST_SHOWN}, the best of each family, and {study.headline} in orange. "
-        + study.agreement_intervals,
+        f"How {_METRIC} agrees with true {_OUTCOME}, beside the metrics that do best",
+        f"{_METRIC} is in orange, if it can be judged. The others are the best {_BEST_SHOWN}, "
+        f"the best of each family, and the usual NDCG. {study.agreement_intervals}",
         spec,
-        {"taus": Feed(frame, {"outcome": "outcome"})},
+        {
+            "taus": Feed(frame, {"outcome": "outcome"}),
+            "chosen": Feed(frame, {"outcome": "outcome", "metric": "metric"}, optional=True),
+        },
         _CANNOT,
     )
 
@@ -83,14 +86,14 @@ def _matrix(study: Study, table: pd.DataFrame) -> Table:
     found: dict[tuple[Any, Any], Any] = {(r.metric, r.outcome): r for r in table.itertuples()}
     rows = []
     for name, metric in study.metrics.items():
-        cells = (found[name, outcome] for outcome in OUTCOME_NAMES)
+        cells = (found[name, outcome] for outcome in study.outcomes)
         rows.append([metric.cell, *(tau_cell(c.kendall_tau, c.low, c.high) for c in cells)])
     ceilings = [
         tau_cell(row.noise_ceiling, row.noise_ceiling_low, row.noise_ceiling_high)
-        for row in (found[study.headline, outcome] for outcome in OUTCOME_NAMES)
+        for row in (found[study.headline, outcome] for outcome in study.outcomes)
     ]
     return Table(
-        heading("Metric", *OUTCOME_NAMES.values()), rows, pinned=[Cell("Noise ceiling"), *ceilings]
+        heading("Metric", *study.outcomes.values()), rows, pinned=[Cell("Noise ceiling"), *ceilings]
     )
 
 

@@ -1,46 +1,89 @@
 """Every metric of every candidate, and what accuracy is traded against."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import pandas as pd
 
-from recsim_eval.core.wording import OUTCOME_NAMES
 from recsim_eval.report.cells import MISSING, candidate_cell, four_figures, number
 from recsim_eval.report.marks import scatter
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Table, word
+from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Table, Varied, word
 from recsim_eval.report.study import Study
 
 _TRADED = ("diversity", "novelty", "coverage")
 _BEST_TINT = "#0072B222"
 
-Column = tuple[Cell, dict[str, Cell]]  # its heading, and its cell for each candidate
+
+class Column(NamedTuple):
+    title: Cell
+    cells: dict[str, Cell]  # by candidate
+
+    def cell(self, candidate: str | None) -> Cell:
+        """A candidate's cell, or for None the title."""
+        return self.title if candidate is None else self.cells.get(candidate, MISSING)
+
+
+Cells = Callable[[str | None], Cell | Varied]  # as `Column.cell`
 
 
 def section(study: Study) -> Content:
     depth = study.headline.partition("@")[2]
-    scores = {
-        str(name): _column(study, study.metrics[str(name)].cell, rows)
-        for name, rows in study.scores.groupby("metric", sort=False)
-    }
+    scores = score_columns(study, study.scores)
     truth = {
         str(name): _column(
-            study, Cell(f"True {OUTCOME_NAMES[str(name)]}", tags=["privileged"]), rows
+            study, Cell(f"True {study.outcomes[str(name)]}", tags=["privileged"]), rows
         )
         for name, rows in study.truth.groupby("outcome", sort=False)
     }
-    chief = [study.headline, f"recall@{depth}", "recommended", *(f"{n}@{depth}" for n in _TRADED)]
-    families = {
-        "Overview": [
-            truth[study.summary["primary_outcome"]],
-            *(scores[m] for m in chief if m in scores),
-        ],
-        "True outcomes": list(truth.values()),
+    families: dict[str, list[Cells]] = {
+        "Overview": _overview(study, truth, scores, depth),
+        "True outcomes": [column.cell for column in truth.values()],
     }
     for name, metric in study.metrics.items():
-        families.setdefault(metric.family, []).append(scores[name])
+        families.setdefault(metric.family, []).append(scores[name].cell)
+    tables = [by_candidate(study, cs)._replace(when={"family": f}) for f, cs in families.items()]
     return Content(
         {name: _trade_off(study, f"{name}@{depth}") for name in _TRADED},
-        {"dashboard": [_table(study, family, columns) for family, columns in families.items()]},
+        {"dashboard": tables},
         {"family": Choice("Show", {family: family for family in families}, "Overview")},
     )
+
+
+def score_columns(study: Study, scores: pd.DataFrame) -> dict[str, Column]:
+    return {
+        str(name): _column(study, study.metrics[str(name)].cell, rows)
+        for name, rows in scores.groupby("metric", sort=False)
+    }
+
+
+def varying(by: list[str], column: Callable[..., Column]) -> Cells:
+    """The column that `column` gives for the values of the choices `by`."""
+    return lambda candidate: Varied(by, lambda *values: column(*values).cell(candidate))
+
+
+def _overview(
+    study: Study, truth: dict[str, Column], scores: dict[str, Column], depth: str
+) -> list[Cells]:
+    """The chosen outcome and metric, then a few others. The headline fills in for a repeat."""
+
+    def unless_chosen(name: str, metric: str) -> Column:
+        return scores[study.headline if name == metric else name]
+
+    def forecast(metric: str, outcome: str) -> Column:
+        own = f"recommended:{outcome}"
+        return unless_chosen(own if own in scores else "recommended", metric)
+
+    def other(name: str) -> list[Cells]:
+        return [varying(["metric"], partial(unless_chosen, name))] * (name in scores)
+
+    return [
+        varying(["outcome"], truth.__getitem__),
+        varying(["metric"], scores.__getitem__),
+        *other(f"recall@{depth}"),
+        *[varying(["metric", "outcome"], forecast)] * ("recommended" in scores),
+        *(column for name in _TRADED for column in other(f"{name}@{depth}")),
+    ]
 
 
 def _column(study: Study, title: Cell, rows: pd.DataFrame) -> Column:
@@ -51,18 +94,19 @@ def _column(study: Study, title: Cell, rows: pd.DataFrame) -> Column:
     if len(set(rivals.values())) > 1:
         best = (min if "lower is better" in title.tags else max)(rivals.values())
         cells |= {n: cells[n]._replace(tint=_BEST_TINT) for n in rivals if rivals[n] == best}
-    return title, cells
+    for name, worlds in zip(rows["candidate"], rows.get("worlds", ()), strict=False):
+        if 0 < worlds < study.worlds:
+            detail = ", ".join(filter(None, [cells[name].detail, f"in {worlds} of the worlds"]))
+            cells[name] = cells[name]._replace(detail=detail)
+    return Column(title, cells)
 
 
-def _table(study: Study, family: str, columns: list[Column]) -> Table:
-    rows = [
-        [
-            candidate_cell(member, name == study.control),
-            *(cells.get(name, MISSING) for _, cells in columns),
-        ]
+def by_candidate(study: Study, columns: list[Cells]) -> Table:
+    rows: list[list[Cell | Varied]] = [
+        [candidate_cell(member, name == study.control), *(cell(name) for cell in columns)]
         for name, member in study.cast.items()
     ]
-    return Table([Cell("Candidate"), *(title for title, _ in columns)], rows, {"family": family})
+    return Table([Cell("Candidate"), *(cell(None) for cell in columns)], rows)
 
 
 def _trade_off(study: Study, other: str) -> Chart:

@@ -5,10 +5,19 @@ from math import inf
 import pandas as pd
 
 from recsim_eval.core.wording import p_value
-from recsim_eval.report.cells import COUNT, LIFT, RATE, SHARE, candidate_cell, heading, number
+from recsim_eval.report.cells import (
+    COUNT,
+    LIFT,
+    RATE,
+    SHARE,
+    candidate_cell,
+    heading,
+    lift_cell,
+    number,
+)
 from recsim_eval.report.parts import Cell, Content, Table
-from recsim_eval.report.sections.abtest import MEAN, lifts_by_test
-from recsim_eval.report.study import Study
+from recsim_eval.report.sections.abtest import overall_lifts
+from recsim_eval.report.study import MEAN, Study
 
 _DECISIONS = ("ship", "inconclusive", "do not ship")
 _TIMES = "{:,.1f}×".format
@@ -22,6 +31,12 @@ _PLANNING = {
     "wrong_winner": ("Chance of the wrong winner", RATE),
 }
 _PRIVILEGED = ("power", "wrong_sign", "exaggeration", "wrong_winner")
+_INTERLEAVING = {
+    "true_ctr_lift": ("True CTR lift", LIFT),
+    "users_needed": ("Users needed", COUNT),
+    "ab_users_needed": ("Users an A/B test needs", COUNT),
+    "sensitivity_ratio": ("Sensitivity", _TIMES),
+}
 
 
 def section(study: Study) -> Content:
@@ -32,13 +47,13 @@ def section(study: Study) -> Content:
 
 def _lifts(study: Study) -> list[Table]:
     online = study.tables["online"]
-    tested = online[(online["source"] == "abtest") & online["replicate"].isin(study.single_tests)]
+    tested = online[online["source"] == "abtest"]
     keys = zip(tested["replicate"].astype(str), tested["outcome"], tested["candidate"], strict=True)
     p_values = dict(zip(keys, tested["p_adjusted"], strict=True))
     tables = []
-    for (outcome, test), group in lifts_by_test(study).groupby(["outcome", "test"], sort=False):
+    for (outcome, test), group in overall_lifts(study).groupby(["outcome", "test"], sort=False):
         lifts = {
-            (row["candidate"], row["source"]): number(LIFT, row["value"], row["low"], row["high"])
+            (row["candidate"], row["source"]): lift_cell(row["value"], row["low"], row["high"])
             for row in group.to_dict("records")
         }
         header = [*heading("Candidate", "A/B lift"), Cell("True lift", tags=["privileged"])]
@@ -57,9 +72,16 @@ def _lifts(study: Study) -> list[Table]:
 
 
 def _decisions(study: Study) -> list[Table]:
-    table = study.tables["decisions"]
+    return [
+        (_tally if test == MEAN else _reasons)(study, rows)._replace(when={"test": test})
+        for test, rows in study.each_test(study.tables["decisions"])
+    ]
+
+
+def _tally(study: Study, table: pd.DataFrame) -> Table:
+    decisions = list(dict.fromkeys([*_DECISIONS, *table["decision"]]))
     counts = pd.crosstab(table["candidate"], table["decision"]).reindex(
-        index=table["candidate"].unique(), columns=list(_DECISIONS), fill_value=0
+        index=table["candidate"].unique(), columns=decisions, fill_value=0
     )
     rows = [
         [
@@ -70,18 +92,15 @@ def _decisions(study: Study) -> list[Table]:
             ["ship", "inconclusive"], ascending=False, kind="stable"
         ).iterrows()
     ]
-    tables = [Table(heading("Candidate", *_DECISIONS), rows, {"test": MEAN})]
-    for index in study.single_tests:
-        rows = [
-            [
-                candidate_cell(study.cast[row["candidate"]]),
-                Cell(row["decision"]),
-                Cell(row["reason"]),
-            ]
-            for row in table[table["replicate"] == index].to_dict("records")
-        ]
-        tables.append(Table(heading("Candidate", "Decision", "Reason"), rows, {"test": str(index)}))
-    return tables
+    return Table(heading("Candidate", *decisions), rows)
+
+
+def _reasons(study: Study, table: pd.DataFrame) -> Table:
+    rows = [
+        [candidate_cell(study.cast[row["candidate"]]), Cell(row["decision"]), Cell(row["reason"])]
+        for row in table.to_dict("records")
+    ]
+    return Table(heading("Candidate", "Decision", "Reason"), rows)
 
 
 def _planning(study: Study) -> list[Table]:
@@ -93,37 +112,38 @@ def _planning(study: Study) -> list[Table]:
         for column, (title, _) in _PLANNING.items()
     ]
     tables = []
-    for outcome, group in table.groupby("outcome"):
-        medians = group.groupby("candidate", sort=False)[list(_PLANNING)].median()
-        rows = [
-            [candidate_cell(study.cast[str(name)])]
-            + [number(form, row[column]) for column, (_, form) in _PLANNING.items()]
-            for name, row in medians.iterrows()
-        ]
-        tables.append(Table(header, rows, {"outcome": str(outcome)}))
+    for test, worlds in study.each_test(table):
+        for outcome, group in worlds.groupby("outcome"):
+            medians = group.groupby("candidate", sort=False)[list(_PLANNING)].median()
+            rows = [
+                [candidate_cell(study.cast[str(name)])]
+                + [number(form, row[column]) for column, (_, form) in _PLANNING.items()]
+                for name, row in medians.iterrows()
+            ]
+            tables.append(Table(header, rows, {"outcome": str(outcome), "test": test}))
     return tables
 
 
 def _interleaving(study: Study) -> list[Table]:
     table = study.tables["interleaving"]
-    groups = table.groupby("candidate", sort=False)
-    medians = groups[
-        ["true_ctr_lift", "users_needed", "ab_users_needed", "sensitivity_ratio"]
-    ].median()
-    forms = (LIFT, COUNT, COUNT, _TIMES)
-    rows = [
-        [
-            candidate_cell(study.cast[row["candidate"]]),
-            number("{:+z.3f}".format, row["value"], row["low"], row["high"]),
-            *map(number, forms, medians.loc[row["candidate"]]),
+    wins = study.by_test(table, ["candidate"], "preference", (-1, 1))
+    header = [Cell("Candidate"), Cell("Net wins per slate")] + [
+        Cell(title, tags=["privileged"] * (column != "users_needed"))
+        for column, (title, _) in _INTERLEAVING.items()
+    ]
+    tables = []
+    for test, worlds in study.each_test(table):
+        medians = worlds.groupby("candidate")[list(_INTERLEAVING)].median().to_dict("index")
+        rows = [
+            [
+                candidate_cell(study.cast[row["candidate"]]),
+                number("{:+z.3f}".format, row["value"], row["low"], row["high"]),
+                *(
+                    number(form, medians[row["candidate"]][column])
+                    for column, (_, form) in _INTERLEAVING.items()
+                ),
+            ]
+            for row in wins[wins["test"] == test].to_dict("records")
         ]
-        for row in study.mean(table, ["candidate"], "preference", (-1, 1)).to_dict("records")
-    ]
-    header = [
-        *heading("Candidate", "Net wins per slate"),
-        Cell("True CTR lift", tags=["privileged"]),
-        Cell("Users needed"),
-        Cell("Users an A/B test needs", tags=["privileged"]),
-        Cell("Sensitivity", tags=["privileged"]),
-    ]
-    return [Table(header, rows)]
+        tables.append(Table(header, rows, {"test": test}))
+    return tables

@@ -29,12 +29,23 @@ def section(study: Study) -> Content:
     if "estimators" not in study.tables:
         return Content(charts)
     table = study.table("estimators")
-    labels = {name: member.label for name, member in study.cast.items()}
-    leader = study.summary["outcomes"][study.summary["primary_outcome"]]["leader"]
+    table = table.assign(reward=[study.metrics[name].estimates for name in table["metric"]])
+    rewards = {
+        name: words for name, words in study.outcomes.items() if name in set(table["reward"])
+    }
+    if not rewards:
+        return Content(charts)
+    first = study.leader or study.control
+    choices = {
+        "candidate": Choice("Candidate", study.labels, first, follows="focus"),
+        "reward": Choice(
+            "Outcome", rewards, next(iter(rewards)), argument="outcome", follows="outcome"
+        ),
+    }
     return Content(
         charts | {"estimators": _estimates(study, table)},
         {"estimators": _diagnostics(study, table)},
-        {"candidate": Choice("Candidate", labels, leader or study.control)},
+        choices,
     )
 
 
@@ -119,35 +130,36 @@ def _concentration(study: Study) -> Chart:
 
 
 def _estimates(study: Study, table: pd.DataFrame) -> Chart:
-    keys = ["candidate", "metric"]
-    clicks = [m for m in table["metric"].unique() if study.metrics[m].family.endswith("clicks")]
-    table = table[table["metric"].isin(clicks)]
-    warned = table.assign(warned=table["warnings"] != "").groupby(keys)["warned"].mean() >= 0.5
-    frame = study.plotted_scores.merge(warned.reset_index(), on=keys)
+    keys, names = ["candidate", "metric"], list(table["metric"].unique())
+    warned = table.assign(warned=table["warnings"] != "").groupby([*keys, "reward"])["warned"]
+    frame = study.plotted_scores.merge((warned.mean() >= 0.5).reset_index(), on=keys)
     frame = frame.assign(
-        estimator=frame["metric"].map({name: study.metrics[name].label for name in clicks}),
-        place=frame["metric"].map(clicks.index),
+        estimator=frame["metric"].map({name: study.metrics[name].label for name in names}),
+        place=frame["metric"].map(names.index),
     )
-    x = marks.amount("value", "Clicks per shown item", ".2~%", zero=True)
+    x = marks.amount("value", "Estimate", zero=True)
     colour = marks.by_candidate(study.cast, "color", legend=False)
-    tooltip = marks.tips({"estimator": "Estimator"}, "Estimate", ".2%")
+    tooltip = marks.tips({"estimator": "Estimator"}, "Estimate", ".4~r")
     whiskers, dots = marks.dots_and_whiskers(x, marks.rows("estimator"), colour, tooltip)
     hollow = dots["mark"] | {"filled": False, "fill": "white", "strokeWidth": 2}
     doubted = dots | {"mark": hollow, "transform": [{"filter": "datum.warned"}]}
     often = " in at least half of the worlds" * (study.worlds > 1)
     return Chart(
-        f"Off-policy estimates of the clicks of {word('candidate')}",
-        f"A hollow dot came with a warning{often}. Only recommended forecasts CTR over a whole "
-        f"test: the others hold users as they were in the log. {study.intervals}",
+        f"Off-policy estimates of {word('reward')} for {word('candidate')}",
+        f"A hollow dot came with a warning{often}. Clicks, conversions and revenue are per shown "
+        "item. Only recommended forecasts a whole test: the others hold users as they were in "
+        f"the log. {study.intervals}",
         marks.layers("rows", {"step": 22}, whiskers, dots, doubted),
-        {"rows": Feed(frame, {"candidate": "candidate"})},
-        f"The log gives no estimate of clicks for {word('candidate')}.",
+        {"rows": Feed(frame, {"candidate": "candidate", "reward": "reward"})},
+        f"The log gives no estimate of {word('reward')} for {word('candidate')}.",
     )
 
 
 def _diagnostics(study: Study, table: pd.DataFrame) -> list[Table]:
     keys = ["candidate", "metric"]
-    medians = table.groupby(keys, sort=False)[list(_DIAGNOSTICS)].median().reset_index()
+    medians = (
+        table.groupby([*keys, "reward"], sort=False)[list(_DIAGNOSTICS)].median().reset_index()
+    )
     warned = table[table["warnings"] != ""].groupby(keys)["warnings"].agg(["first", "size"])
     found = medians.merge(study.scores, on=keys).merge(warned.reset_index(), how="left", on=keys)
     forms = {name: four_figures(values) for name, values in found.groupby("metric")["value"]}
@@ -155,7 +167,7 @@ def _diagnostics(study: Study, table: pd.DataFrame) -> list[Table]:
         "Estimator", "Estimate", *(title for title, _ in _DIAGNOSTICS.values()), "Warning"
     )
     tables = []
-    for candidate, group in found.groupby("candidate", sort=False):
+    for (candidate, reward), group in found.groupby(["candidate", "reward"], sort=False):
         rows = [
             [
                 study.metrics[row["metric"]].cell,
@@ -165,7 +177,7 @@ def _diagnostics(study: Study, table: pd.DataFrame) -> list[Table]:
             ]
             for row in group.to_dict("records")
         ]
-        tables.append(Table(header, rows, {"candidate": str(candidate)}))
+        tables.append(Table(header, rows, {"candidate": str(candidate), "reward": str(reward)}))
     return tables
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsim_eval.core.wording import OUTCOME_NAMES
+from recsim_eval.core.wording import CAUSE_NAMES
 from recsim_eval.report import marks
 from recsim_eval.report.cells import CHANGE, TAU
 from recsim_eval.report.glossary import metric_choice
@@ -41,18 +41,22 @@ def section(study: Study) -> Content:
     metrics = {name: study.metrics[name] for name in table["metric"].unique()}
     table = table.dropna(subset="kendall_tau")
     ladders = [
-        Ladder(str(metric), str(outcome), [_sentence(row) for row in rows.itertuples()])
+        Ladder(str(metric), str(outcome), [_sentence(study, row) for row in rows.itertuples()])
         for (metric, outcome), rows in table.groupby(["metric", "outcome"], sort=False)
     ]
-    choices = {
-        "ladder": metric_choice("Metric", metrics, study.headline)._replace(argument="metric")
-    }
+    choice = metric_choice("Metric", metrics, study.headline)
+    choices = {"ladder": choice._replace(argument="metric", follows="metric")}
     return Content({"gap": _waterfall(study, table)}, choices=choices, facts={"ladders": ladders})
 
 
-def _sentence(row: Any) -> tuple[str, str]:
-    name, condition = STEPS[row.step]
-    condition, tau = condition.format(outcome=OUTCOME_NAMES[row.outcome]), TAU(row.kendall_tau)
+def _step(step: str) -> tuple[str, str]:
+    cause = CAUSE_NAMES.get(step, step.replace("_", " "))
+    return STEPS.get(step, (cause[:1].upper() + cause[1:], f"Allowing for {cause}"))
+
+
+def _sentence(study: Study, row: Any) -> tuple[str, str]:
+    name, condition = _step(row.step)
+    condition, tau = condition.format(outcome=study.outcomes[row.outcome]), TAU(row.kendall_tau)
     if row.step == "objective" and row.outcome == "ctr":
         return name, "The outcome is CTR itself, so there is nothing left to change."
     if isnan(row.change):
@@ -72,9 +76,9 @@ def _waterfall(study: Study, table: pd.DataFrame) -> Chart:
     start = (table["kendall_tau"] - table["change"]).mask(level, 0)
     figure = table["change"].map(CHANGE).mask(level, table["kendall_tau"].map(TAU))
     frame = table[["metric", "outcome"]].assign(
-        place=table["step"].map(list(STEPS).index),
+        place=table.groupby(["metric", "outcome"]).cumcount(),
         label=[
-            f"{STEPS[step][0]}  {text}" for step, text in zip(table["step"], figure, strict=True)
+            f"{_step(step)[0]}  {text}" for step, text in zip(table["step"], figure, strict=True)
         ],
         series=np.select([level, table["change"] >= 0], list(_COLOURS)[:2], "Lost"),
         start=start,

@@ -30,7 +30,7 @@ def _placed(study: Study, frame: pd.DataFrame, key: str, sign: pd.Series) -> pd.
 
 
 def _ranks(study: Study) -> Chart:
-    signs = {name: -1 if "lower is better" in m.tags else 1 for name, m in study.metrics.items()}
+    signs = {name: -1 if m.lower_is_better else 1 for name, m in study.metrics.items()}
     offline = _placed(study, study.scores, "metric", study.scores["metric"].map(signs))
     online = _placed(study, study.truth, "outcome", pd.Series(1, study.truth.index))
     return Chart(

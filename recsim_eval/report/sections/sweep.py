@@ -3,23 +3,26 @@
 Every point is one cell's own figure: the other settings are held at a chosen value, not averaged.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
 
-from recsim_eval.core.wording import CAUSE_NAMES, OUTCOME_NAMES
+from recsim_eval.core.wording import OUTCOME_NAMES, listing
 from recsim_eval.report import marks
 from recsim_eval.report.cast import distinct, shorten
-from recsim_eval.report.cells import SHARE, TAU, heading, number, tau_cell
-from recsim_eval.report.glossary import describe_metrics, metric_choice
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Json, Table, word
-from recsim_eval.report.sections.verdict import outcome_choice
+from recsim_eval.report.glossary import describe_metrics, explained, metric_choice, outcome_choice
+from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Json, Varied, word
+from recsim_eval.report.sections.sweep_cells import cells_table
+from recsim_eval.report.sections.verdict import VIEW, Verdict
 from recsim_eval.report.study import own_interval
+from recsim_eval.studies.findings import USABLE_CEILING
 from recsim_eval.studies.folder import Results
 
 # What the page has room for, when `room` is 1.
 _SCORES = 3_000
 _CELLS_LISTED = 400
+_MOST_WARNINGS = 12
 _WORTH_A_LOG_SCALE = 20
 _INTERVALS = "Means of each cell's worlds, with 95% intervals over them if there are several."
 _OUTCOME, _METRIC, _VERSUS = word("outcome"), word("metric"), word("versus")
@@ -41,6 +44,11 @@ class Axis(NamedTuple):
         return self.values.map("{:.12g}".format) if self.numeric else self.values
 
     @property
+    def cells(self) -> list[Cell]:
+        pairs = zip(self.texts, self.values, strict=True)
+        return [Cell(text, value=value if self.numeric else None) for text, value in pairs]
+
+    @property
     def labels(self) -> dict[str, str]:
         texts = list(self.texts.unique())
         return dict(zip(texts, distinct(shorten(text, 35) for text in texts), strict=True))
@@ -55,9 +63,14 @@ def section(results: Results, room: float | None) -> Content:
     summary, axes = results.summary, axes_of(results)
     entries = summary["cells"][: None if room is None else max(int(room * _CELLS_LISTED), 10)]
     listed = Content(
-        tables={"cells": [_cells(axes, entries, outcome) for outcome in OUTCOME_NAMES]},
+        tables={"cells": [cells_table(results, {a.key: a.cells for a in axes}, entries)]},
         choices={"outcome": outcome_choice(summary)},
-        facts={"axes": axes, "entries": entries},
+        facts={
+            "axes": axes,
+            "entries": entries,
+            "verdict": Verdict(summary["verdict"], []),
+            "warnings": Varied(["outcome"], partial(_warnings, summary)),
+        },
     )
     if "agreement" not in results.tables:
         return listed
@@ -72,7 +85,31 @@ def section(results: Results, room: float | None) -> Content:
     } | {axis.choice: _held(axis, summary["cells"], first) for axis in axes}
     table = results.tables["agreement"]
     table = table.assign(name=table["metric"].map(choices["metric"].options)).dropna(subset="name")
-    return listed | Content(_charts(axes, table), choices=choices)
+    verdict = Varied(VIEW, lambda o, m: Verdict(summary["by_view"][o][m]["verdict"], explained()))
+    return listed | Content(_charts(axes, table), choices=choices, facts={"verdict": verdict})
+
+
+def _warnings(summary: Json, outcome: str) -> list[str]:
+    """Some of the summary's warnings are about the primary outcome alone."""
+    texts, primary = list(summary["warnings"]), summary["primary_outcome"]
+    if outcome != primary:
+        coded = zip(texts, summary["warning_codes"], strict=True)
+        texts = [
+            f"Written for {OUTCOME_NAMES[primary]}: " * (code == "of_primary") + text
+            for text, code in coded
+            if code not in ("best_of_many", "noisy_truth")
+        ]
+        done = [entry for entry in summary["cells"] if entry["summary"]]
+        ceilings = {
+            str(e["cell"]): e["summary"]["outcomes"][outcome]["noise_ceiling"] for e in done
+        }
+        if noisy := [n for n, tau in ceilings.items() if tau is not None and tau < USABLE_CEILING]:
+            where = f"cell{'s' * (len(noisy) > 1)} {listing(noisy, most=5)}"
+            texts.insert(
+                0, f"In {where}, the true order on {OUTCOME_NAMES[outcome]} is mostly noise."
+            )
+    more = len(texts) - _MOST_WARNINGS
+    return texts[:_MOST_WARNINGS] + [f"{more} more warnings are in summary.json."] * (more > 0)
 
 
 def _held(axis: Axis, entries: list[Json], first: int) -> Choice:
@@ -173,47 +210,3 @@ def _by_row(axis: Axis, x: Json, colour: Json, tooltip: list[Json], shift: float
     rows["axis"] |= {"labelLimit": 190}
     drawn = marks.dots_and_whiskers(x, rows, colour, tooltip)
     return [part | {"mark": part["mark"] | {"yOffset": 1.4 * shift}} for part in drawn]
-
-
-def _cells(axes: list[Axis], entries: list[Json], outcome: str) -> Table:
-    figures = ("True winner", "Offline pick", "Agreement", "Regret")
-    header = heading(
-        "Cell",
-        *(axis.key for axis in axes),
-        *figures,
-        "Noise ceiling",
-        "Metric to trust",
-        "Main cause",
-    )
-    texts = [axis.texts for axis in axes]
-    rows = [
-        [
-            Cell(str(entry["cell"])),
-            *(
-                Cell(
-                    text[entry["cell"]], value=axis.values[entry["cell"]] if axis.numeric else None
-                )
-                for axis, text in zip(axes, texts, strict=True)
-            ),
-            *_findings(entry["summary"], outcome),
-        ]
-        for entry in entries
-    ]
-    return Table(header, rows, {"outcome": outcome})
-
-
-def _findings(summary: Json | None, outcome: str) -> list[Cell]:
-    if summary is None:
-        return [Cell("failed"), Cell("n/a"), *[number(TAU, None)] * 3, Cell("n/a"), Cell("n/a")]
-    found, metric = summary["outcomes"][outcome], summary["headline_metric"]
-    ndcg, gap = found["ndcg"], found["gap"]
-    clear = gap and (gap["low"] or 0) > 0
-    return [
-        Cell(found["winner"] or "too close to call"),
-        Cell(summary["offline_winners"].get(metric) or "no single pick", metric),
-        tau_cell(ndcg["kendall_tau"], ndcg["low"], ndcg["high"]),
-        number(SHARE, ndcg["regret"], ndcg["regret_low"], ndcg["regret_high"]),
-        number(TAU, found["noise_ceiling"]),
-        Cell(found["trust"]["metric"] if found["trust"] else "none shown"),
-        Cell(CAUSE_NAMES[gap["main_step"]] if clear else "none shown"),
-    ]

@@ -1,37 +1,77 @@
-"""The verdict on each outcome, at a glance."""
+"""The verdict on the chosen outcome and metric, at a glance."""
 
-from recsim_eval.core.wording import OUTCOME_NAMES, listing, percent
-from recsim_eval.report.cells import SHARE, TAU, candidate_cell, heading, number, tau_cell
-from recsim_eval.report.glossary import metric_choice
-from recsim_eval.report.parts import Cell, Choice, Content, Json, Table
+from functools import partial
+from typing import Any, NamedTuple
+
+from recsim_eval.core.wording import listing, percent
+from recsim_eval.report.cells import MISSING, SHARE, TAU, candidate_cell, number, tau_cell
+from recsim_eval.report.glossary import explained, metric_choice, outcome_choice
+from recsim_eval.report.parts import Cell, Choice, Content, Json, Table, Varied
 from recsim_eval.report.study import Study
 
+VIEW = ("outcome", "metric")
 
-def outcome_choice(summary: Json) -> Choice:
-    return Choice("Outcome", OUTCOME_NAMES, summary["primary_outcome"])
+
+class Verdict(NamedTuple):
+    sentences: list[str]
+    terms: list[tuple[str, str]]  # the words of art in them, each with its meaning
 
 
 def section(study: Study) -> Content:
-    outcomes = study.summary["outcomes"]
     return Content(
         tables={"outcomes": [_outcomes(study)]},
         choices={
             "outcome": outcome_choice(study.summary),
             "metric": metric_choice("Metric", study.metrics, study.headline),
+            "focus": Choice("Candidate", {"": "all", **study.labels}, ""),
         },
         facts={
             "study": study,
-            "tiles": {name: _tiles(study, name, found) for name, found in outcomes.items()},
+            "verdict": Varied(VIEW, partial(_verdict, study)),
+            "tiles": Varied(VIEW, partial(_tiles, study)),
+            "warnings": Varied(["outcome"], partial(_warnings, study)),
         },
     )
 
 
-def _tiles(study: Study, outcome: str, found: Json) -> dict[str, Cell]:
+def _verdict(study: Study, outcome: str, metric: str) -> Verdict:
+    view = study.summary["outcomes"][outcome]["by_metric"][metric]
+    advised = outcome not in study.unrecorded
+    return Verdict(view["verdict"], explained((view["gap"] or {}).get("main_step")) * advised)
+
+
+def _warnings(study: Study, outcome: str) -> list[str]:
+    """The summary's warning about the metric to trust is the primary outcome's alone."""
+    summary, advised = study.summary, outcome not in study.unrecorded
+    if outcome == summary["primary_outcome"] and advised:
+        return list(summary["warnings"])
+    coded = zip(summary["warnings"], summary["warning_codes"], strict=True)
+    texts = [text for text, code in coded if code != "best_of_many"]
+    trust = summary["outcomes"][outcome]["trust"]
+    if advised and trust and trust["switch"] and trust["level_with"]:
+        texts.append(
+            f"For {study.outcomes[outcome]}, {trust['metric']} is the best of {trust['compared']} "
+            f"metrics, which flatters its tau. It cannot be told apart from "
+            f"{listing(trust['level_with'])}."
+        )
+    return texts
+
+
+def _name(study: Study, metric: str) -> str:
+    return metric.upper() if metric == study.headline else study.metrics[metric].label
+
+
+def _tiles(study: Study, outcome: str, metric: str) -> dict[str, Cell]:
+    """Where there is nothing to win, the verdict has said so, and tiles would only repeat it."""
+    found = study.summary["outcomes"][outcome]
+    if found["leader"] is None or outcome in study.unrecorded:
+        return {}
+    view, words = found["by_metric"][metric], study.outcomes[outcome]
     return {
-        f"Best online, on {OUTCOME_NAMES[outcome]}": _winner(study, found),
-        f"Best offline, by {study.headline.upper()}": _pick(study),
-        "Cost of shipping the offline pick": _cost(study, found),
-        "Offline metric to trust": _trust(study, found),
+        f"Best online, on {words}": _winner(study, found),
+        f"Best offline, by {_name(study, metric)}": _pick(study, metric, view["picks"]),
+        "Cost of shipping the offline pick": _cost(study, found["leader"], view),
+        f"Offline metric to trust for {words}": _trust(study, found["trust"]),
     }
 
 
@@ -40,49 +80,73 @@ def _winner(study: Study, found: Json) -> Cell:
         wins = f"best in {found['wins']} of {study.worlds} worlds" * (study.worlds > 1)
         return candidate_cell(study.cast[found["winner"]])._replace(detail=wins)
     if found["leader"] is None:
-        return Cell("No winner", "no ordinary candidate has any")
-    level = [study.cast[name].label for name in (found["leader"], *found["level_with"])]
+        return Cell("n/a")
+    level = [study.labels[name] for name in (found["leader"], *found["level_with"])]
     return Cell("Too close to call", listing(level))
 
 
-def _pick(study: Study) -> Cell:
-    if (pick := study.summary["offline_winners"].get(study.headline)) is None:
-        return Cell("No single pick")
-    return candidate_cell(study.cast[pick])._replace(detail="highest mean score on the log")
+def _pick(study: Study, metric: str, picks: list[str]) -> Cell:
+    if len(picks) != 1:
+        return Cell("No single pick", listing([study.labels[name] for name in picks]))
+    best = "lowest" if study.metrics[metric].lower_is_better else "highest"
+    detail = f"{best} mean score on the simulated log"
+    return candidate_cell(study.cast[picks[0]])._replace(detail=detail)
 
 
-def _cost(study: Study, found: Json) -> Cell:
-    cost, pick = found["cost"], study.summary["offline_winners"].get(study.headline)
-    if cost is None or pick is None:
+def _cost(study: Study, leader: str, view: Json) -> Cell:
+    cost, picks = view["cost"], view["picks"]
+    if cost is None or len(picks) != 1:
         return Cell("n/a")
-    if pick == found["leader"]:
+    if picks == [leader]:
         return Cell("None", "it leads online too")
-    if not (cost["low"] or 0) > 0:
-        return Cell("Too small to measure", f"at most {percent(cost['high'])}" * bool(cost["high"]))
-    span = f"95% interval {percent(cost['low'])} to {percent(cost['high'])}, over users"
+    if cost["low"] is None:
+        return Cell(percent(cost["value"]), "with no interval")
+    if cost["low"] <= 0:
+        return Cell("Not shown", f"at most {percent(cost['high'])}" * bool(cost["high"]))
+    over = cost.get("over", "over worlds" if study.worlds > 1 else "in this one world")
+    span = f"95% interval {percent(cost['low'])} to {percent(cost['high'])}, {over}"
     return Cell(percent(cost["value"]), span)
 
 
-def _trust(study: Study, found: Json) -> Cell:
-    if not found["trust"]:
+def _trust(study: Study, trust: Json | None) -> Cell:
+    if not trust:
         return Cell("None shown", "by the evidence of this study")
-    metric = study.metrics[found["trust"]["metric"]]
-    return metric.cell._replace(detail=metric.meaning)
+    metric = study.metrics[trust["metric"]]
+    why = metric.meaning if trust["switch"] else "keep it: no other is shown to do better"
+    return metric.cell._replace(detail=why)
 
 
 def _outcomes(study: Study) -> Table:
-    metric = study.headline.upper()
-    rows = [
-        [
-            Cell(OUTCOME_NAMES[name]),
+    table = study.table("agreement")
+    figures: dict[Any, Any] = {(row.outcome, row.metric): row for row in table.itertuples()}
+
+    def tau(outcome: str, metric: str) -> Cell:
+        row = figures[outcome, metric]
+        return tau_cell(row.kendall_tau, row.low, row.high)
+
+    def regret(outcome: str, metric: str) -> Cell:
+        row = figures[outcome, metric]
+        return number(SHARE, row.regret, row.regret_low, row.regret_high)
+
+    def findings(outcome: str) -> list[Cell | Varied]:
+        if outcome in study.unrecorded:
+            return [Cell("no advice", "not in the source data"), MISSING, MISSING, MISSING]
+        found = study.summary["outcomes"][outcome]
+        return [
             _winner(study, found),
-            tau_cell(*(found["ndcg"][key] for key in ("kendall_tau", "low", "high"))),
-            number(SHARE, *(found["ndcg"][f"regret{end}"] for end in ("", "_low", "_high"))),
+            *(Varied(["metric"], partial(cell, outcome)) for cell in (tau, regret)),
             number(TAU, found["noise_ceiling"]),
         ]
-        for name, found in study.summary["outcomes"].items()
+
+    header: list[Cell | Varied] = [
+        Cell("Outcome"),
+        Cell("True winner"),
+        Varied(["metric"], lambda metric: Cell(f"Agreement of {_name(study, metric)}")),
+        Cell("Its regret"),
+        Cell("Noise ceiling"),
     ]
-    header = heading(
-        "Outcome", "True winner", f"Agreement of {metric}", "Its regret", "Noise ceiling"
-    )
+    rows = [
+        [Cell(words, lit_by=f"outcome:{words}"), *findings(outcome)]
+        for outcome, words in study.outcomes.items()
+    ]
     return Table(header, rows)

@@ -26,7 +26,21 @@ _PARTS = {
     "retention": ("Retention", "How recent experience moves the next visit, and leaving for good."),
     "boredom": ("Boredom", "How fast users tire of a category, and recover."),
     "drift": ("Drift", "How tastes move by themselves, and towards what pleased."),
+    "intent": ("Intent", "How far a session has a goal, which its first clicks reveal."),
+    "repetition": ("Repetition", "How much less an item attracts once seen and passed over."),
+    "context": ("Context", "How device and hour change attention and taste."),
+    "organic": ("Organic", "What users find and buy without the recommender."),
+    "matrix": ("The matrix", "Real people's answers to every item, and how they become clicks."),
+    "twin": ("The twin", "The source log's users and items, and what was learnt about them."),
 }  # fmt: skip
+# Where the users are real, their data takes the place of these parts.
+_INVENTED = ("tastes", "catalogue", "clicks", "satisfaction", "drift")
+_RUNG_NAMES = {
+    "invented": "Invented world",
+    "calibrated": "Calibrated world",
+    "twin": "Twin of a real log",
+    "matrix": "Matrix world",
+}
 
 
 def section(results: Results) -> Content:
@@ -50,6 +64,7 @@ def section(results: Results) -> Content:
         config | {"world": config["world"] | {"fitted": "..."}} if fitted else config
     )
     facts = {
+        "rung": _RUNG_NAMES[results.summary["evidence"]["rung"]],
         "calibrated": bool(fitted),
         "assumed": fitted.get("assumed", []),
         "config_text": listed if len(listed) <= _LARGEST_LISTING_BYTES else "",
@@ -65,7 +80,7 @@ def _assumptions(config: Json) -> Iterator[tuple[str, str, str, tuple[str, ...]]
     yield "Size", "Later arrivals included.", size, ("world.users.", "world.items.")
     yield (
         "The log",
-        "The deployed policy, whose log the candidates are judged on.",
+        "The deployed policy, whose simulated log the candidates are judged on.",
         _settings(config["logging"]),
         ("logging.",),
     )
@@ -76,8 +91,11 @@ def _assumptions(config: Json) -> Iterator[tuple[str, str, str, tuple[str, ...]]
         ("offline.split.",),
     )
     yield "The A/B test", "It starts where the log ends.", _settings(config["online"]), ("online.",)
-    for key, (name, meaning) in _PARTS.items():
-        yield name, meaning, _settings(world[key]), (f"world.{key}.",)
+    replaced = _INVENTED if world.get("twin") or world.get("matrix") else ()
+    for key, value in world.items():
+        if key not in ("users", "items", "fitted", *replaced) and value is not None:
+            name, meaning = _PARTS.get(key, (key, ""))
+            yield name, meaning, _settings(value), (f"world.{key}.",)
 
 
 def _settings(value: Any, nested: bool = False) -> str:
