@@ -140,3 +140,15 @@ class Oracle(Recommender):
         if fitter.oracle is None:
             raise InputError("An oracle needs a simulated world. It cannot be fitted on a log.")
         return fitter.oracle(self.outcome)
+
+
+class Learnt(Recommender):
+    """On a twin: whatever made its real log, be it a ranker or people's own choices."""
+
+    kind: Literal["learnt"] = "learnt"
+
+    def make(self, fitter: Fitter) -> Model:
+        raise InputError(
+            "learnt can only be a twin's logging.recommender. It knows the whole real log, so it "
+            "cannot be a candidate or be wrapped."
+        )

@@ -14,7 +14,7 @@ from recsim_eval.recommenders.baselines import ClickRate, Popularity, Random
 from recsim_eval.recommenders.debiased import Conversion, Debiased
 from recsim_eval.recommenders.factorisation import Als, Bpr
 from recsim_eval.recommenders.neighbours import Ease, ItemKnn
-from recsim_eval.recommenders.outside import Oracle, Precomputed, PythonRecommender
+from recsim_eval.recommenders.outside import Learnt, Oracle, Precomputed, PythonRecommender
 from recsim_eval.recommenders.ratings import RatingModel
 from recsim_eval.recommenders.scorers import click_counts
 
@@ -73,6 +73,6 @@ class Novelty(_Reranker):
 
 AnyRecommender = (
     Random | Popularity | ClickRate | ItemKnn | Ease | Als | Bpr | Debiased | Conversion
-    | RatingModel | Mmr | Novelty | Oracle | PythonRecommender | Precomputed
+    | RatingModel | Mmr | Novelty | Oracle | PythonRecommender | Precomputed | Learnt
 )  # fmt: skip
 RecommenderSpec = Annotated[Annotated[AnyRecommender, Field(discriminator="kind")], KIND_ALONE]

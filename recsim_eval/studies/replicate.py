@@ -16,6 +16,7 @@ from recsim_eval.studies import exposure
 from recsim_eval.studies.ladder import ladder_scores, plainly_served_ctr
 from recsim_eval.studies.logging_period import oracles_of, start_production
 from recsim_eval.studies.online import measure_online
+from recsim_eval.studies.real_offline import score_on_real_log
 from recsim_eval.studies.scoring import OfflineStudy, replicate_stream
 from recsim_eval.studies.trials import Trials, online_policies
 from recsim_eval.studies.workers import one_thread
@@ -46,6 +47,8 @@ def run_replicate(
         if config.offline.gap_ladder and (plain := trials.plain()):
             tables["_ladder"] = pd.concat([tables["_ladder"], plainly_served_ctr(plain)])
         tables |= measure_online(trials, tick)
+        if config.world.twin and index == 0:
+            tables["real_offline"] = score_on_real_log(config)
         tick()
     tables = {name: table for name, table in tables.items() if len(table)}
     for table in tables.values():

@@ -25,5 +25,20 @@ class Matrix(FileSpec):
     click_otherwise: float = Field(0.01, ge=0, le=1, description="The same for any other item.")
 
 
+class Twin(FileSpec):
+    """A real log's own users and items, from `calibrate --twin`. It sets `users` and `items`."""
+
+    path: str = Field(description="The twin's folder. It holds personal data.")
+    clicks_follow: Literal["ratings", "choices"] = Field(
+        "ratings",
+        description="Where the log has ratings but no showings: whether people click on what they "
+        "would rate highly, or on what they tend to pick.",
+    )
+    records: tuple[str, ...] = Field((), description="What the log holds. Read from the twin.")
+    assumed: tuple[str, ...] = Field(
+        (), description="What the log could not determine. Read from the twin."
+    )
+
+
 class PythonResponse(Plugin):
     """Your own response model: a class with `attraction(users, items)` and the like."""

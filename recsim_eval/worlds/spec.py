@@ -10,7 +10,7 @@ from recsim_eval.core.spec import Spec
 from recsim_eval.worlds import parts
 from recsim_eval.worlds.attention import Attention, PositionBased
 from recsim_eval.worlds.fitted import Fitted
-from recsim_eval.worlds.sources import Matrix, PythonResponse
+from recsim_eval.worlds.sources import Matrix, PythonResponse, Twin
 
 if TYPE_CHECKING:
     from recsim_eval.core.log import Log
@@ -42,6 +42,7 @@ class WorldSpec(Spec):
     repetition: parts.Repetition | None = None
     response: PythonResponse | None = Field(None, description="Your own response model.")
     matrix: Matrix | None = Field(None, description="Real answers in place of invented tastes.")
+    twin: Twin | None = Field(None, description="Written by `calibrate --twin`.")
     fitted: Fitted | None = Field(
         None, description="Written by `calibrate`: tastes, features, appeal and activity."
     )
@@ -54,13 +55,15 @@ class WorldSpec(Spec):
     @property
     def rung(self) -> Literal["invented", "calibrated", "twin", "matrix"]:
         """Where the users come from, which says how far a result is tied to reality."""
-        if self.matrix:
-            return "matrix"
+        if self.matrix or self.twin:
+            return "matrix" if self.matrix else "twin"
         return "calibrated" if self.fitted else "invented"
 
     @property
     def unrecorded(self) -> frozenset[str]:
         """The outcomes that the real data behind this world says nothing about."""
+        if self.twin:
+            return _ASSUMED | _SALES.difference(self.twin.records)
         if self.fitted and not self.fitted.lacks_purchases:
             return _ASSUMED
         return frozenset() if self.rung == "invented" else _ASSUMED | _SALES
