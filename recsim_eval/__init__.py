@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from recsim_eval.api.studies import run as run
     from recsim_eval.api.studies import simulate as simulate
     from recsim_eval.api.sweeps import run_sweep as run_sweep
+    from recsim_eval.api.validation import ValidationResult as ValidationResult
+    from recsim_eval.api.validation import validate as validate
     from recsim_eval.calibration.calibrate import Calibration as Calibration
     from recsim_eval.calibration.calibrate import calibrate as calibrate
     from recsim_eval.core.errors import DataWarning as DataWarning
@@ -40,6 +42,7 @@ _HOME = {
     "Log": "core.log",
     "MetricsResult": "offline.files.result",
     "Result": "api.result",
+    "ValidationResult": "api.validation",
     "analyse_abtest": "abtest.files.analyse",
     "calibrate": "calibration.calibrate",
     "evaluate": "ope.files.evaluation",
@@ -52,6 +55,7 @@ _HOME = {
     "run": "api.studies",
     "run_sweep": "api.sweeps",
     "simulate": "api.studies",
+    "validate": "api.validation",
 }
 __all__ = sorted(_HOME)
 

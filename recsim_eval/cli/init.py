@@ -1,13 +1,25 @@
-"""Write a packaged, commented config to start from."""
+"""Write a packaged, commented config to start from, or an example sheet of past A/B tests."""
 
 import argparse
 from pathlib import Path
 
 from recsim_eval.cli.output import say
-from recsim_eval.config.packaged import packaged_config, packaged_configs
+from recsim_eval.config.packaged import packaged_configs
+from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.files import check_new_file, write_file
 
-HELP = "write a commented config to start from"
+HELP = "write a commented config, or an example sheet, to start from"
+
+_NEXT_STEP = {
+    ".yaml": "Edit it, then: recsim-eval run {out} --out results/{out.stem}",
+    ".csv": "Its tests are simulated. Next: recsim-eval validate {out} --offline ndcg recall "
+    "coverage --online ctr --se ctr=ctr_se --test test --out results/{out.stem}",
+}
+
+
+def _starters() -> dict[str, Path]:
+    sheet = Path(__file__).parents[1] / "validation" / "past-tests.csv"
+    return packaged_configs() | {sheet.stem: sheet}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,14 +28,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="quickstart",
         metavar="NAME",
-        help=f"one of {', '.join(packaged_configs())} (default: quickstart)",
+        help=f"one of {', '.join(_starters())} (default: quickstart)",
     )
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.yaml")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: NAME.yaml, or NAME.csv for the sheet"
+    )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
 
 
 def run(args: argparse.Namespace) -> None:
-    source, out = packaged_config(args.name), args.out or Path(f"{args.name}.yaml")
+    starters = _starters()
+    if args.name not in starters:
+        hint = suggest(args.name, starters)
+        raise InputError(f'There is no packaged config or sheet "{args.name}". {hint}')
+    source = starters[args.name]
+    out = args.out or Path(source.name)
     check_new_file(out, args.force)
     write_file(out, source.read_bytes())
-    say(f"Wrote {out}. Edit it, then: recsim-eval run {out} --out results/{out.stem}")
+    say(f"Wrote {out}. {_NEXT_STEP[source.suffix].format(out=out)}")

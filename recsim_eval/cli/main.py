@@ -25,6 +25,7 @@ COMMANDS = (
     "metrics",
     "evaluate",
     "abtest",
+    "validate",
     "sweep",
     "report",
 )

@@ -1,0 +1,1 @@
+"""Checks offline metrics against a team's own past A/B tests."""
