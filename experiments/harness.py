@@ -177,14 +177,14 @@ class Findings(NamedTuple):
     criteria: list[Criterion]
     figure: Figure
     caption: str
+    note: str = "Means over replicates, with 95% intervals."
 
     def markdown(self) -> str:
         verdicts = "\n".join(
             f"{number}. *{claim}.* **{'Met' if met else 'Not met'}:** {evidence}."
             for number, (claim, met, evidence) in enumerate(self.criteria, 1)
         )
-        note = "Means over replicates, with 95% intervals."
-        return "\n\n".join([verdicts, f"![{self.caption}](figure.png)", note, *self.tables])
+        return "\n\n".join([verdicts, f"![{self.caption}](figure.png)", self.note, *self.tables])
 
 
 def repack(png: bytes) -> bytes:
