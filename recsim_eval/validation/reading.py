@@ -73,8 +73,11 @@ def _without_controls(typed: dict[str, Typed], columns: SheetColumns) -> dict[st
     judged = [header for header in typed if header != columns.test]
     control = np.all([typed[header].has(_NOTHING) for header in judged], axis=0)
     first = typed[columns.online[0]]
+    control &= first.has("0")
+    if control.sum() < (1 if columns.noise else 2):  # with no noise to go by, one may be real
+        return typed
     remark = ", and nothing else in the row changes. It was left out as a control's own row."
-    first.warn("control_rows", control & first.has("0"), remark)
+    first.warn("control_rows", control, remark)
     return typed | {header: typed[header].blanked(control) for header in judged}
 
 
