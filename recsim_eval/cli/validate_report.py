@@ -33,7 +33,8 @@ def records(result: ValidationResult) -> pd.DataFrame:
 def print_report(result: ValidationResult, asked: list[str]) -> None:
     """`asked` are the metrics to give predictions for, beside those that predict."""
     for outcome, sentences in result.summary["verdict"].items():
-        say(" ".join(sentences))
+        for sentence in sentences:
+            say(sentence)
         say()
         rows = result.agreement[result.agreement["outcome"] == outcome]
         _print_agreement(rows.sort_values("correlation", ascending=False, kind="stable"), outcome)

@@ -37,7 +37,7 @@ class Treatments:
 
     def by_test(self, values: Floats) -> Floats:
         """Sums over each test's arms."""
-        return np.bincount(self.test, values, self.n_tests)
+        return np.asarray(np.bincount(self.test, values, self.n_tests), float)
 
     def among(self, rows: Ints) -> "Treatments":
         kept = np.isin(self.rows, rows)

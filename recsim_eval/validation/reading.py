@@ -27,7 +27,7 @@ def read_past_tests(source: Source, columns: SheetColumns) -> PastTests:
         table = read_table(source, fields, columns=roles)
         _check_size(table, columns)
         frame = table.frame.astype(object).fillna("").rename(columns=roles)
-        texts = {header: [respell(text) for text in frame[header]] for header in frame}
+        texts = {header: [respell(text) for text in frame[header]] for header in roles.values()}
         marks = sheet_marks(texts[header] for header in texts if header != columns.test)
         typed = {header: Typed(header, texts[header], table.where, marks) for header in texts}
         typed = _without_controls(typed, columns)
@@ -41,9 +41,10 @@ def read_past_tests(source: Source, columns: SheetColumns) -> PastTests:
                 f"{places[again.argmax()]} repeats an earlier row in every column that was read "
                 f"({again.sum():,} in all). If it is the same treatment, remove it.",
             )
-        test, names = np.arange(len(frame)), [""] * len(frame)
         if columns.test is not None:
             test, names = _tests(frame[columns.test], typed[columns.test])
+        else:
+            test, names = np.arange(len(frame)), [""] * len(frame)
     notices = [each for each in notices if each.code != "respelled_ids"]  # 1 and 1.0 are no ids
     notes = table.notes[:-1]  # the last only repeats the columns that were asked for
     return PastTests(table.label, places, test, names, offline, online, notes, tuple(notices))

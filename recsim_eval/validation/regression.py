@@ -9,6 +9,7 @@ have in common, are unknown, so the posterior is summed over a grid of both.
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +134,7 @@ def jackknife_error(without: Floats) -> float:
 def _widened(line: Regression) -> Regression:
     """The model expects even scatter. If the slope leans on a few tests, believe the jackknife."""
     variance = line.grid.slope_variance
-    widening = max(jackknife_error(line.slopes_without) / np.sqrt(line.grid.chance @ variance), 1)
+    widening = max(jackknife_error(line.slopes_without) / sqrt(line.grid.chance @ variance), 1)
     grid = line.grid._replace(slope_variance=variance * widening**2)
     return replace(line, grid=grid, widening=widening)
 

@@ -25,8 +25,8 @@ def change(value: float, percent: bool) -> str:
         return "n/a"
     scaled = value * (100 if percent else 1) + 0.0
     figures = 2 if percent and abs(scaled) < 1 else 3
-    digits = np.format_float_positional(scaled, figures, fractional=False, trim="-", sign=True)
-    return digits + "%" * percent
+    digits = np.format_float_positional(scaled, figures, fractional=False, trim="-")
+    return "+" * int(scaled > 0) + digits + "%" * percent
 
 
 def chance(share: float) -> str:
@@ -94,12 +94,14 @@ def _undecided(best: Judged, n_metrics: int, others: bool, truth: str) -> Iterat
 def _lead(comparisons: pd.DataFrame) -> Iterator[str]:
     if comparisons.empty:
         return
-    best, close = comparisons["best"].iloc[0], comparisons[~(comparisons["lead_low"] > 0)]
-    if close.empty:
+    best, least = comparisons["best"].iloc[0], comparisons["lead_low"]
+    if (least > 0).all():
         yield f"{best} is the best metric, by more than luck."
-        return
-    settling = _settling(close["more_tests"].max(skipna=False))
-    yield f"Its lead over {listing(list(close['rival']))} could be luck. {settling}"
+    if len(close := comparisons[least <= 0]):
+        settling = _settling(close["more_tests"].max(skipna=False))
+        yield f"The lead of {best} over {listing(list(close['rival']))} could be luck. {settling}"
+    if len(apart := comparisons[least.isna()]):
+        yield f"{best} shares too few tests with {listing(list(apart['rival']))} to compare them."
 
 
 def _settling(more: float) -> str:

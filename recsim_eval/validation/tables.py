@@ -12,7 +12,7 @@ from recsim_eval.core.notices import Notice, codes
 from recsim_eval.validation.agreement import ceilings, order_agreement, sign_agreement, true_spread
 from recsim_eval.validation.history import PastTests
 from recsim_eval.validation.judgement import PREDICTS, Judged
-from recsim_eval.validation.leads import ALPHA, lead_over, more_tests
+from recsim_eval.validation.leads import lead_over, more_tests
 from recsim_eval.validation.rules import RuleRecord, try_rules
 
 Record = dict[str, Any]
@@ -138,7 +138,7 @@ def _comparisons(pairs: list[Judged]) -> Iterator[Record]:
             "tests": tests,
             **_named("lead", lead),
             "p_value": p_value,
-            "more_tests": more_tests(tests, p_value) if p_value >= ALPHA else nan,
+            "more_tests": more_tests(tests, p_value) if lead.low <= 0 < lead.value else nan,
         }
 
 

@@ -32,6 +32,8 @@ SHRUNK = {
     "rmse_and_ranking": FEW,
     "diversity_and_retention": FEW,
     "random_split": FEW,
+    "validation_coverage": {"tests": [20], "hunts": 2},
+    "validation_recovery": FEW | {"replicates": 5, "offline.rewards": ["click"]},
     "exploration_cost": {
         "candidates": {"popular": "popularity", "rate": "click_rate", "ease": "ease"},
         "sweep": {

@@ -13,6 +13,8 @@ from tests.conftest import ROOT
 from tests.validation.sheets import history
 
 ARGUMENTS = ["--offline", "ndcg", "other", "--online", "ctr", "--se", "ctr=se"]
+PROMISED = """metric outcome tests sign_agreement kendall_tau correlation correlation_low
+correlation_high slope verdict warnings"""
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +43,7 @@ def test_the_example_is_what_its_script_draws(cli):
 def test_json_has_the_promised_fields_and_pythons_numbers(cli):
     code, out, err = cli("validate", "tests.csv", *ARGUMENTS, "--predict", "ndcg=+1%", "--json")
     records = json.loads(out)
-    promised = ["metric", "outcome", "tests", "sign_agreement", "kendall_tau", "correlation", "correlation_low", "correlation_high", "slope", "verdict", "warnings"]
+    promised = PROMISED.split()
     result = recsim_eval.validate(
         "tests.csv", offline=["ndcg", "other"], online="ctr", se={"ctr": "se"}
     )

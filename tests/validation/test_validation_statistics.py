@@ -141,7 +141,8 @@ def test_one_outlier_does_not_make_a_metric_predict():
 
 def test_a_weak_result_does_not_survive_twenty_other_tries():
     ndcg = np.arange(12.0)
-    sheet = pd.DataFrame({"ndcg": ndcg, "ctr": ndcg + [0, 0, 3, -4, 7, -8, 8, -7, 4, -3, 0, 0]})
+    scatter = np.array([0, 0, 3, -4, 5, -6, 6, -5, 4, -3, 0, 0])
+    sheet = pd.DataFrame({"ndcg": ndcg, "ctr": ndcg + scatter})
     junk = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 20))).add_prefix("junk")
     alone, among = first(sheet, se=None), first(sheet.join(junk), se=None, offline=["ndcg", *junk])
     assert 0.05 / 10 < alone.p_value == among.p_value < 0.05
