@@ -1,6 +1,6 @@
 """Which column of the sheet holds what."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,7 +70,7 @@ def choose_columns(
             if not 0 < len(chosen[outcome].headers) <= most:
                 columns = "one column" if most == 1 else "two columns, LOW,HIGH"
                 raise InputError(f'{flag} for "{outcome}" takes {columns}.')
-    return SheetColumns(metrics, outcomes, chosen, test, lower)
+    return SheetColumns(metrics, outcomes, chosen, None if test is None else str(test), lower)
 
 
 def check_among(flag: str, name: str, role: str, names: Sequence[str]) -> None:
@@ -79,4 +79,5 @@ def check_among(flag: str, name: str, role: str, names: Sequence[str]) -> None:
 
 
 def _listed(names: Names) -> list[str]:
-    return list(dict.fromkeys([names] if isinstance(names, str) else map(str, names)))
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return list(dict.fromkeys(map(str, names if several else [names])))

@@ -97,6 +97,8 @@ def _tests(names: "pd.Series[str]", column: Typed) -> tuple[Ints, list[str]]:
 
 def read_deltas(past: PastTests, predict: Mapping[str, Deltas]) -> dict[str, list[float]]:
     """The offline deltas to predict from, which may be written as the sheet's are."""
+    if not isinstance(predict, Mapping):
+        raise InputError('predict must map offline columns to deltas, as in {"ndcg": 0.02}.')
     deltas = {}
     for metric, given in predict.items():
         check_among("--predict", metric, "--offline", list(past.offline))

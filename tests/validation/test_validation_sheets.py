@@ -1,6 +1,7 @@
 """Sheets as people keep them give the clean sheet's answer, or a message that names the row."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from scipy import stats
@@ -9,6 +10,7 @@ import recsim_eval
 from tests.validation.sheets import history, validate
 
 CLEAN = history(tests=12).round(4)
+NUMBERS = ["ndcg", "ctr", "se"]
 MARGIN = 1.959964 * CLEAN["se"]
 LOW, HIGH = CLEAN["ctr"] - MARGIN, CLEAN["ctr"] + MARGIN
 P = 2 * stats.norm.sf(abs(CLEAN["ctr"] / CLEAN["se"]))
@@ -61,13 +63,24 @@ FORMS = {
 @pytest.mark.parametrize(("columns", "options"), FORMS.values(), ids=FORMS)
 def test_every_spelling_gives_the_same_numbers(tmp_path, columns, options):
     found = validate(saved(tmp_path, CLEAN.assign(**columns)), **options)
-    assert read(found) == pytest.approx(CLEAN[["ndcg", "ctr", "se"]].to_numpy(), rel=1e-4)
+    assert read(found) == pytest.approx(CLEAN[NUMBERS].to_numpy(), rel=1e-4)
 
 
 def test_a_title_and_decimal_commas_are_read(tmp_path):
     path = saved(tmp_path, CLEAN, sep=";", decimal=",")
     path.write_text(f"Our tests, 2023 to 2025\n\n{path.read_text()}")
-    assert read(validate(path)) == pytest.approx(CLEAN[["ndcg", "ctr", "se"]].to_numpy())
+    assert read(validate(path)) == pytest.approx(CLEAN[NUMBERS].to_numpy())
+
+
+def test_a_workbook_with_a_title_and_typed_over_cells_is_read(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Our tests"], [], ["ndcg", "ctr", "se"], *CLEAN[NUMBERS].to_numpy().tolist()]:
+        book.active.append(row)
+    for cell in book.active["B"][3:]:
+        cell.number_format = "0.00%"
+    book.active["B5"] = f"{PERCENTS[1]}*"
+    book.save(tmp_path / "tests.xlsx")
+    assert read(validate(tmp_path / "tests.xlsx")) == pytest.approx(CLEAN[NUMBERS].to_numpy())
 
 
 def test_a_bound_on_a_p_value_is_a_bound_on_the_error():
