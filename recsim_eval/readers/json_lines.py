@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -35,11 +35,18 @@ def is_json(block: bytes) -> bool:
     return bool(_START.match(block))
 
 
-def open_json(blocks: Iterator[bytes], spellings: set[str], label: str, notes: list[str]) -> Sheet:
+def open_json(
+    blocks: Iterator[bytes],
+    spellings: set[str],
+    label: str,
+    notes: list[str],
+    is_feature: Callable[[str], bool],
+) -> Sheet:
     """Records need not share their keys, so the whole file is read to learn its columns."""
     first, second = next(blocks), next(blocks, b"")
     blocks = chain([second] if second else [], blocks)
-    columns, lines = _Columns(spellings, label), LineMap(label)
+    columns = _Columns(lambda key: fold(key) in spellings or is_feature(key), label)
+    lines = LineMap(label)
     start = _START.match(first)
     if start and _is_one_value(first[start.start(1) :] + second):
         blocks = chain([first[start.start(1) :]], blocks)
@@ -54,9 +61,9 @@ def open_json(blocks: Iterator[bytes], spellings: set[str], label: str, notes: l
             columns.add_table(table)
             lines.extend(range(line, line + count))
         else:
-            records = dict(_parse_lines(block, line, label))
-            columns.add_records(list(records.values()))
-            lines.extend(list(records))
+            by_line = dict(_parse_lines(block, line, label))
+            columns.add_records(list(by_line.values()))
+            lines.extend(list(by_line))
         line += count
     return Sheet(label, columns.headers, columns.load, lines.where, notes)
 
@@ -64,8 +71,8 @@ def open_json(blocks: Iterator[bytes], spellings: set[str], label: str, notes: l
 class _Columns:
     """Every key that has been seen, and the values of those that might be wanted."""
 
-    def __init__(self, spellings: set[str], label: str) -> None:
-        self.spellings, self.label, self.rows = spellings, label, 0
+    def __init__(self, is_wanted: Callable[[str], bool], label: str) -> None:
+        self.is_wanted, self.label, self.rows = is_wanted, label, 0
         self.chunks: dict[str, list[pa.Array]] = {}
         self.keys: dict[str, None] = {}
 
@@ -85,7 +92,7 @@ class _Columns:
     def _kept(self, keys: Sequence[str]) -> list[str]:
         self.keys.update(dict.fromkeys(keys))
         limits.check_columns(len(self.keys), self.label)
-        return [key for key in keys if fold(key) in self.spellings]
+        return [key for key in keys if self.is_wanted(key)]
 
     def _add(self, values: dict[str, pa.Array], rows: int) -> None:
         for key in values.keys() - self.chunks.keys():

@@ -64,8 +64,11 @@ def with_single_items(lists: Column, single: Column) -> Column:
 
 def explode(
     columns: Mapping[str, Column], fields: Mapping[str, Field], label: str
-) -> dict[str, Column]:
-    """Each row becomes a slate, and its list's order the rank unless ranks or scores are given."""
+) -> tuple[dict[str, Column], Ints]:
+    """Each row becomes a slate, and its list's order the rank unless ranks or scores are given.
+
+    Also gives the row that each entry came from.
+    """
     source = columns["item"]
     items = _split(source)
     limits.check_rows(len(items.entries), label)
@@ -92,13 +95,13 @@ def explode(
         elif (entries := _parallel(column, items, where)) is not None:
             result[role] = entries
     if not is_slate:
-        return result
+        return result, rows
     if "slate" in fields and not {"slate", "event"} <= result.keys():  # events refer to theirs
         result["slate"] = Column("", pa.array(rows), where)
     if "rank" in fields and ordered and not {"rank", "score"} & result.keys():
         starts = np.cumsum(items.sizes) - items.sizes
         result["rank"] = Column("", pa.array(np.arange(1, len(rows) + 1) - starts[rows]), where)
-    return result
+    return result, rows
 
 
 def _split(column: Column) -> _Lists:

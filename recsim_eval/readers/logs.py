@@ -13,11 +13,12 @@ from recsim_eval.core.log_builder import COLUMNS, build_log
 from recsim_eval.core.log_files import is_saved_log, read_saved_log
 from recsim_eval.core.text import printable
 from recsim_eval.readers.anonymous import blank_marks, name_anonymous_users, name_unknown_sessions
-from recsim_eval.readers.catalogue import CATALOGUE_FIELDS, with_catalogue
+from recsim_eval.readers.catalogue import CATALOGUE_FIELDS, with_catalogue, with_users
 from recsim_eval.readers.events import fold_events
 from recsim_eval.readers.factorise import factorise_integers
+from recsim_eval.readers.features import FeatureChoice, Named, with_features
 from recsim_eval.readers.log_rows import LogRows, check_values
-from recsim_eval.readers.names import check_roles
+from recsim_eval.readers.names import check_roles, listed
 from recsim_eval.readers.slates import assign_slates
 from recsim_eval.readers.sources import local_path
 from recsim_eval.readers.table import ID_ROLES, Field, Source, Table, check_found, read_table
@@ -45,19 +46,32 @@ LOG_ROLES = (*_FIELDS, "items", "category", "price", "release_time")
 
 
 def read_log(
-    source: Source | Log, *, columns: Mapping[str, str] | None = None, items: Source | None = None
+    source: Source | Log,
+    *,
+    columns: Mapping[str, str] | None = None,
+    items: Source | None = None,
+    users: Source | None = None,
+    features: Named | None = None,
 ) -> Log:
     """Read a log of shown items, of events or of ratings.
 
-    `source` is a file, a result folder or a DataFrame. `columns` maps a role to its header, as in
-    `{"user": "customer_no"}`, where the usual names fail. `items` is a table of each item's
-    category, price and release time. What was recognised goes to the `recsim_eval` logger.
+    What was recognised goes to the `recsim_eval` logger.
+
+    Args:
+        source: a file, a result folder or a DataFrame.
+        columns: role -> header, as in `{"user": "customer_no"}`, where the usual names fail.
+        items: a table of each item's category, price, release time and other features.
+        users: a table of each user's features.
+        features: the log's columns that describe its `user`, its `item` or a request's `context`,
+            as in `{"context": ["device"]}`.
 
     >>> read_log(pd.DataFrame({"user": ["a", "b"], "items": [[7, 8], [8]], "clicked": [[8], []]}))
     Log(3 rows, 1 clicks, 2 users, 2 items)
     """
     check_roles(columns or {}, LOG_ROLES)
-    log, notes = read_log_with_notes(source, columns=columns, items=items)
+    log, notes = read_log_with_notes(
+        source, columns=columns, items=items, users=users, features=features
+    )
     for note in notes:
         logging.getLogger("recsim_eval").info(printable(note))
     return log
@@ -68,22 +82,37 @@ def read_log_with_notes(
     *,
     columns: Mapping[str, str] | None = None,
     items: Source | None = None,
+    users: Source | None = None,
+    features: Named | None = None,
 ) -> tuple[Log, list[str]]:
     """The same, with notes on what was recognised."""
-    columns = columns or {}
-    log, label, notes, tables = open_log(source, columns, items is not None)
-    if items is not None:
-        listing = read_table(items, CATALOGUE_FIELDS, columns=columns, label="the items DataFrame")
-        listing.refuse_unreadable()
-        log, notes = with_catalogue(log, listing, label), notes + listing.notes
-        tables.append(listing)
+    columns, choice = columns or {}, FeatureChoice(features)
+    shared = items is not None or users is not None
+    log, label, notes, tables = open_log(source, columns, shared, choice)
+    listings = (
+        (items, "the items DataFrame", CATALOGUE_FIELDS, with_catalogue),
+        (users, "the users DataFrame", {"user": Field("id")}, with_users),
+    )
+    for given, name, fields, with_listing in listings:
+        if given is not None:
+            table = read_table(
+                given, fields, columns=columns, label=name, is_feature=choice.in_listing
+            )
+            table.refuse_unreadable()
+            log, notes = with_listing(log, table, label), notes + table.notes
+            tables.append(table)
     if tables:
         check_found(columns, tables)
-    return log, notes
+    choice.check_found(tables)
+    unread = ((table.label, table.unread()) for table in tables)
+    return log, notes + [f"{name}: not read: {listed(left, 6)}" for name, left in unread if left]
 
 
 def open_log(
-    source: Source | Log, columns: Mapping[str, str], shared: bool
+    source: Source | Log,
+    columns: Mapping[str, str],
+    shared: bool,
+    choice: FeatureChoice | None = None,
 ) -> tuple[Log, str, list[str], list[Table]]:
     """The log, its label, the notes, and its table for `check_found` if it came from one.
 
@@ -94,16 +123,21 @@ def open_log(
     if not isinstance(source, pd.DataFrame) and is_saved_log(path := local_path(source)):
         note = f"{path.name}: a simulated log, with its policy"
         return read_saved_log(path), path.name, [note], []
-    elsewhere = ID_ROLES if shared else ()
+    choice = choice or FeatureChoice()
     table = read_table(
-        source, _FIELDS, columns=columns, label="the log DataFrame", shared=elsewhere
+        source,
+        _FIELDS,
+        columns=columns,
+        label="the log DataFrame",
+        shared=ID_ROLES if shared else (),
+        is_feature=choice.in_log,
     )
     table.refuse_unreadable()
-    report_unread(table, columns, ())
-    return _build(table), table.label, table.notes, [table]
+    report_unread(table, columns)
+    return _build(table, choice), table.label, table.notes, [table]
 
 
-def _build(table: Table) -> Log:
+def _build(table: Table, choice: FeatureChoice) -> Log:
     rows = _rows(table)
     name_anonymous_users(rows)
     if "event" in rows.values and "click" in rows.values:
@@ -117,7 +151,8 @@ def _build(table: Table) -> Log:
     assign_slates(rows)
     user_ids = _used_ids(rows, "user") if "user" in rows.values else None
     item_ids = _used_ids(rows, "item")
-    return replace(build_log(rows.values, user_ids, item_ids), missing=missing)
+    log = replace(build_log(rows.values, user_ids, item_ids), missing=missing)
+    return with_features(log, table, rows, choice)
 
 
 def _rows(table: Table) -> LogRows:
@@ -128,6 +163,8 @@ def _rows(table: Table) -> LogRows:
         if isinstance(column.dtype, pd.CategoricalDtype):
             rows.ids[role] = column.cat.categories
         rows.values[role] = (column.cat.codes if role in rows.ids else column).to_numpy()
+    if table.features:
+        rows.values["source_row"] = np.arange(len(rows))
     blank_marks(rows)
     for role in [role for role in rows.values if role != "click" and rows.blank(role).all()]:
         del rows.values[role]

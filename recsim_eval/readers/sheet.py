@@ -1,6 +1,5 @@
 """What every format is opened as, before its cells are given a meaning."""
 
-import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Bools, Ints
-from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.errors import InputError
 
 Cells = Any  # a pyarrow Array or ChunkedArray
 Where = Callable[[int], str]
@@ -78,10 +77,6 @@ class LineMap:
     def where(self, row: int) -> str:
         part = bisect_right(self._first_rows, row) - 1
         return f"{self.label}:{self._lines[part][row - self._first_rows[part]]}"
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -62,8 +62,10 @@ def _stands_for_its_log(folder: Path) -> bool:
 
 
 @contextmanager
-def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Sheet]:
-    """`spellings` are the headers worth looking for, and `label` names a DataFrame."""
+def open_sheet(
+    source: Source, spellings: set[str], label: str, is_feature: Callable[[str], bool]
+) -> Iterator[Sheet]:
+    """`spellings` and `is_feature` say which headers matter, and `label` names a DataFrame."""
     if isinstance(source, pd.DataFrame):
         yield _open_frame(source, label)
         return
@@ -82,9 +84,12 @@ def open_sheet(source: Source, spellings: set[str], label: str) -> Iterator[Shee
                 return
             notes: list[str] = []
             blocks = text_blocks(file, path.name, notes)
-            first = next(blocks, b"\n")
-            opener = open_json if is_json(first) else open_delimited
-            yield opener(chain([first], blocks), spellings, path.name, notes)
+            first = next(blocks, b"\n") + next(blocks, b"")  # a last line may come by itself
+            blocks = chain([first], blocks)
+            if is_json(first):
+                yield open_json(blocks, spellings, path.name, notes, is_feature)
+            else:
+                yield open_delimited(blocks, spellings, path.name, notes)
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error

@@ -1,32 +1,31 @@
 """The one reader behind every command."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsim_eval.core.arrays import Bools
+from recsim_eval.core.arrays import Array, Bools, Ints
 from recsim_eval.core.errors import InputError
+from recsim_eval.readers.factorise import distinct
 from recsim_eval.readers.id_cells import read_ids, report_lookalikes
-from recsim_eval.readers.lists import explode, holds_lists, with_single_items
+from recsim_eval.readers.lists import explode
+from recsim_eval.readers.loading import FEATURE, load_columns, refusing_odd_types, wanted_headers
 from recsim_eval.readers.missing import report_marks, without_stated_marks
 from recsim_eval.readers.names import (
     Field,
     find_header,
-    fold,
-    match_columns,
     no_column_for,
     no_such_column,
-    spellings,
-    usual_names,
 )
 from recsim_eval.readers.numbers import Marks, decimal_marks, read_numbers
-from recsim_eval.readers.sheet import Column, Sheet, Where, matches
+from recsim_eval.readers.sheet import Column, Sheet, Where, is_text, matches
 from recsim_eval.readers.sources import Source, open_sheet
-from recsim_eval.readers.time_parts import PARTS, find_parts, joined
 from recsim_eval.readers.times import read_times
 
 __all__ = ["ID_ROLES", "Field", "Source", "Table", "check_found", "read_table"]
@@ -50,6 +49,13 @@ class Table:
     headers: list[str]  # all that the file has
     roles: dict[str, str | None]  # each that was wanted -> its header
     unreadable: dict[str, InputError]  # the spare roles that were left out, and why
+    features: Mapping[str, Array] = dataclasses.field(default_factory=dict)  # floats or objects
+
+    def unread(self) -> list[str]:
+        """The headers that play no role and are no feature."""
+        read = {part for header in self.roles.values() for part in (header or "").split(" + ")}
+        read |= {"", *self.features, *map(str, self.roles.values())}
+        return [header for header in self.headers if header not in read]
 
     def refuse_unreadable(self) -> None:
         """Stop at a spare column that could not be read, and say how to do without it."""
@@ -69,12 +75,14 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     label: str = "the DataFrame",
     shared: Collection[str] = ID_ROLES,
+    is_feature: Callable[[str], bool] = lambda header: False,
 ) -> Table:
     """Read the wanted columns of a file or DataFrame.
 
     `columns` maps a role to its header where the usual names fail; for a role in `shared` it
     may be meant for another file, which `check_found` settles. `label` names a DataFrame in
-    messages. A list of items per row is read as a row per item.
+    messages. A list of items per row is read as a row per item. `is_feature` picks the other
+    columns to keep.
 
     >>> ratings = pd.DataFrame({"userId": ["007", "NA"], "Stars": ["4,5", "3"]})
     >>> table = read_table(ratings, {"user": Field("id"), "rating": Field("number")})
@@ -84,14 +92,13 @@ def read_table(
     ['the DataFrame: user = "userId", rating = "Stars"']
     """
     named = {role: str(header) for role, header in (columns or {}).items()}
-    others = dict.fromkeys(("items", "clicks", "times") if "item" in fields else (), Field("id"))
-    if "time" in fields:
-        others |= {f"time {part}": Field("id", names=names) for part, names in PARTS.items()}
-    with open_sheet(source, spellings({**fields, **others}, named), label) as sheet:
-        found, has_lists = _load(sheet, fields, named, shared)
+    with open_sheet(source, wanted_headers(fields, named), label, is_feature) as sheet:
+        found, has_lists = load_columns(sheet, fields, named, shared, is_feature)
+    kept = {role.removeprefix(FEATURE): found.pop(role) for role in [*found] if role not in fields}
+    source_rows = None
     if has_lists:
-        with _refusing_odd_types(sheet.label, "a list of items per row"):
-            found = explode(found, fields, sheet.label)
+        with refusing_odd_types(sheet.label, "a list of items per row"):
+            found, source_rows = explode(found, fields, sheet.label)
         for role in fields.keys() - found.keys():
             if fields[role].required:
                 raise no_column_for(sheet.label, role, sheet.headers)
@@ -112,7 +119,8 @@ def read_table(
     read = ", ".join(f'{role} = "{roles[role]}"' for role in values if roles[role])
     notes = [*sheet.notes, f"{sheet.label}: {'; '.join([read, *readings])}"]
     frame = pd.DataFrame(values, copy=False)
-    return Table(frame, sheet.label, notes, where, sheet.headers, roles, unreadable)
+    features = _read_features(kept, sheet, source_rows)
+    return Table(frame, sheet.label, notes, where, sheet.headers, roles, unreadable, features)
 
 
 def check_found(columns: Mapping[str, str], tables: Sequence[Table]) -> None:
@@ -124,98 +132,6 @@ def check_found(columns: Mapping[str, str], tables: Sequence[Table]) -> None:
             headers = [name for table in files for name in table.headers]
             label = " or ".join(dict.fromkeys(table.label for table in files))
             raise no_such_column(f"--column {role}: {label}", str(header), headers)
-
-
-def _load(
-    sheet: Sheet, fields: Mapping[str, Field], named: Mapping[str, str], shared: Collection[str]
-) -> tuple[dict[str, Column], bool]:
-    """Each role's cells, and whether the items come in lists."""
-    list_header, single = _item_headers(sheet, fields, named) if "item" in fields else (None, None)
-    in_parts = "time" in fields and not fields["time"].names
-    in_parts &= fold(named.get("time", "time")) == "time"  # a date that is named is the whole time
-    if list_header is not None:
-        named, fields = {**named, "item": list_header}, _beside_lists(fields)
-    places = match_columns(sheet.headers, fields, named, sheet.label, shared)
-    parts = find_parts(sheet, places["time"]) if in_parts and "time" in places else {}
-    kinds = {place: "id" for place in (*parts.values(), single) if place is not None}
-    for role, place in places.items():
-        kind = fields[role].kind
-        kinds[place] = kind if kinds.get(place, kind) == kind else "id"  # ids keep their spelling
-    cells = sheet.load(kinds) if kinds else {}
-
-    def column(role: str, place: int) -> Column:
-        return Column(sheet.headers[place] or role, cells[place], sheet.where)
-
-    found = {role: column(role, place) for role, place in places.items()}
-    if parts:
-        with _refusing_odd_types(f'{sheet.label}: "{found["time"].header}"', "times"):
-            found["time"] = joined(
-                found["time"], {name: column(name, parts[name]) for name in parts}
-            )
-    if "item" not in found or not len(found["item"].cells):
-        return found, False
-    are_counts = list_header is not None and "items" not in named and _holds_counts(found["item"])
-    if single is not None and (are_counts or not cells[single].null_count):
-        return found | {"item": column("item", single)}, False
-    if are_counts:
-        raise no_column_for(sheet.label, "item", sheet.headers)
-    if single is not None:
-        with _refusing_odd_types(sheet.label, "a list of items per row"):
-            found["item"] = with_single_items(found["item"], column("item", single))
-    return found, list_header is not None or holds_lists(found["item"].cells, "event" in found)
-
-
-def _beside_lists(fields: Mapping[str, Field]) -> dict[str, Field]:
-    # The entries of the lists may be objects that hold what the table itself lacks.
-    beside = {
-        role: replace(field, required=field.required and field.kind != "number")
-        for role, field in fields.items()
-    }
-    if "click" in fields:
-        beside["click"] = Field("id", False, tuple(usual_names("clicks")))
-    if "time" in fields and not fields["time"].names:
-        beside["time"] = replace(
-            fields["time"], names=(*usual_names("time"), *usual_names("times"))
-        )
-    return beside
-
-
-def _item_headers(
-    sheet: Sheet, fields: Mapping[str, Field], named: Mapping[str, str]
-) -> tuple[str | None, int | None]:
-    """The header of the lists of items if they are to be read, and where single items are too."""
-
-    def place(role: str) -> int | None:
-        names = [*([named[role]] if role in named else []), *usual_names(role)]
-        return find_header(sheet.headers, names, sheet.label)
-
-    lists, single = place("items"), place("item")
-    header = None if lists is None else sheet.headers[lists]
-    if single is None or ("items" in named and fold(header or "") == fold(named["items"])):
-        return header or named.get("items"), None
-    # A log of events may list what was shown, and give what was clicked in a column of its own.
-    if header and "event" in fields and place("event") is not None and place("click") is None:
-        return header, single
-    return None, None
-
-
-def _holds_counts(column: Column) -> bool:
-    """`impressions` or `items` may be a count, which must not pass for lists of one."""
-    if pa.types.is_nested(column.cells.type):
-        return False
-    texts = column.cells[:1000].drop_null().cast(pa.string())
-    return bool(matches(texts, r"^\d+(\.\d+)?$").all())
-
-
-@contextmanager
-def _refusing_odd_types(subject: str, kind: str) -> Iterator[None]:
-    """Parquet, JSON and DataFrames can hold lists, objects and bytes where one value belongs."""
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-        raise InputError(
-            f"{subject} cannot be read as {kind}. Give each row one plain number or text."
-        ) from error
 
 
 def _convert(
@@ -235,7 +151,7 @@ def _convert(
     for role in [role for role in fields if role in found]:
         field = fields[role]
         try:
-            with _refusing_odd_types(f'{sheet.label}: "{found[role].header}"', f"{field.kind}s"):
+            with refusing_odd_types(f'{sheet.label}: "{found[role].header}"', f"{field.kind}s"):
                 values[role] = readers[field.kind](found[role], field)
             if role in _MERGED_BY_A_MARK and field.kind == "id" and not field.blanks:
                 report_marks(values[role], found[role])
@@ -246,3 +162,25 @@ def _convert(
         if len(found.pop(role).cells) > 1_000_000:
             pa.default_memory_pool().release_unused()
     return values, unreadable
+
+
+def _read_features(
+    columns: Mapping[str, Column], sheet: Sheet, rows: Ints | None
+) -> dict[str, Array]:
+    """Numbers where every cell is one, and else text. A column that is neither is left out."""
+    features: dict[str, Array] = {}
+    for header, given in columns.items():
+        column = without_stated_marks(given, header)
+        with suppress(InputError, pa.ArrowException):
+            values = _numbers_or_texts(column, Marks(separator=sheet.separator))
+            features[header] = values if rows is None else values[rows]
+    return features
+
+
+def _numbers_or_texts(column: Column, marks: Marks) -> Array:
+    found = distinct(column.cells)[1]
+    if not (is_text(found.type) and matches(found, r"^0\d|^\d{16}").any()):  # codes, such as 007
+        with suppress(InputError):
+            return read_numbers(column, True, marks)
+    ids = read_ids(column, True)
+    return np.append(np.asarray(ids.categories, object), np.array([None])).take(ids.codes)

@@ -1,7 +1,7 @@
 """Warns of a column that looks like one a log needs, and was not read."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from recsim_eval.core.notices import warn
 from recsim_eval.readers.names import listed, words
@@ -27,15 +27,12 @@ _OTHERWISE = re.compile(
 )
 
 
-def report_unread(table: Table, columns: Mapping[str, str], features: Collection[str]) -> None:
+def report_unread(table: Table, columns: Mapping[str, str]) -> None:
     """Naming a role's column, even as `none`, settles it."""
     found = {role for role, header in table.roles.items() if header is not None}
     if found & {"event", "rank", "propensity"}:
         found.add("click")  # events stand for it, or its absence has a warning of its own
-    read = {part for header in table.roles.values() for part in (header or "").split(" + ")}
-    unread = {
-        name: " ".join(words(name)) for name in table.headers if name not in {*read, *features}
-    }
+    unread = {name: " ".join(words(name)) for name in table.unread()}
     for role, (meaning, pattern) in _LOOKS.items():
         alike = [
             name

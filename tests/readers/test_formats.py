@@ -131,6 +131,7 @@ def test_the_public_data_reads_in_full(public_data):
         log = read_log(public_data / "open-bandit" / f"{name}.csv")
         assert (len(log), log.n_items, log.rows.click.sum()) == (10_000, 80, clicks)
         assert {"user", "slate"} <= log.missing
+        assert list(log.users) == [f"user_feature_{n}" for n in range(4)]
     for name, fields in (("results.trunc", RUN), ("qrels.rel_level", QRELS)):
         path = public_data / "trec_eval" / name
         documents = [line.split()[2] for line in path.read_text().splitlines()]

@@ -95,7 +95,10 @@ def test_a_wrong_role_or_header_is_refused_and_a_column_can_be_left_unread(saved
 def test_shown_items_with_no_click_column_are_reported(saved, caplog):
     with caplog.at_level("INFO"), pytest.warns(DataWarning, match="--column click=HEADER"):
         read_log(saved("item,position,tapped\na,1,0\n"))
-    assert caplog.messages == ['data.csv: item = "item", rank = "position"']
+    assert caplog.messages == [
+        'data.csv: item = "item", rank = "position"',
+        'data.csv: not read: "tapped"',
+    ]
 
 
 def test_a_rating_is_a_click_with_its_rating(saved):

@@ -1,0 +1,131 @@
+"""Features of users, items and requests. What happened after a showing is never one."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recsim_eval.core.arrays import Array, Ints
+from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.log import Catalogue, Log
+from recsim_eval.core.log_builder import COLUMNS
+from recsim_eval.core.notices import warn
+from recsim_eval.readers.log_rows import LogRows
+from recsim_eval.readers.names import fold, no_such_column, usual_names, words
+from recsim_eval.readers.table import Table
+
+Named = Mapping[str, str | Iterable[str]]
+
+# What a feature describes -> how its header starts in Open Bandit and logs like it.
+_PREFIXES = {"user": "user feature", "item": "item feature", "context": "context "}
+_RESPONSES = ("click", "rating", "conversion", "conversion_time", "revenue", "event")
+_RESERVED = {
+    fold(name)
+    for names in (COLUMNS, Catalogue._fields, *map(usual_names, _RESPONSES))
+    for name in names
+}
+_LIKE_AN_OUTCOME = re.compile(
+    r"click|purchas|conver[ts]|\b(ctr|cvr|ratings?|stars|revenue|sales|sold|orders|spen[dt]|views"
+    r"|plays|likes?|votes?|reviews|watch(ed)?|dwell|popularity|churn(ed)?|ltv|retained|retention"
+    r"|labels?|reward|outcome|last|next|updated|cnt)\b|\b(view|play|order|review) (count|num)"
+)
+_ROW_NUMBERS = ("", "index", "unnamed:0")
+
+
+class FeatureChoice:
+    """Which columns are features: those named, and those that a layout or a whole file declares."""
+
+    def __init__(self, named: Named | None = None) -> None:
+        self._named: dict[str, tuple[str, str]] = {}  # folded header -> its owner, and as typed
+        if not isinstance(named, Mapping | None):
+            raise InputError('features must be a mapping, such as {"context": ["device"]}.')
+        for owner, headers in (named or {}).items():
+            if owner not in _PREFIXES:
+                raise InputError(f'features: "{owner}" has none. {suggest(str(owner), _PREFIXES)}')
+            for header in [headers] if isinstance(headers, str) else map(str, headers):
+                if fold(header) in _RESERVED:
+                    raise InputError(
+                        f'features: "{header}" names a response or a column that every log has. '
+                        "If it was known before the item was shown, rename it."
+                    )
+                self._named[fold(header)] = owner, header
+
+    def is_named(self, header: str) -> bool:
+        return fold(header) in self._named
+
+    def owner_in_log(self, header: str) -> str | None:
+        if self.is_named(header):
+            return self._named[fold(header)][0]
+        text = " ".join(words(header)) + " "
+        owners = (owner for owner, start in _PREFIXES.items() if text.startswith(start))
+        return None if _may_be_an_outcome(header) else next(owners, None)
+
+    def in_log(self, header: str) -> bool:
+        return self.owner_in_log(header) is not None
+
+    def in_listing(self, header: str) -> bool:
+        """In a table of users or items."""
+        is_plain = fold(header) not in _ROW_NUMBERS and not _may_be_an_outcome(header)
+        return is_plain or self.is_named(header)
+
+    def check_found(self, tables: Iterable[Table]) -> None:
+        tables = list(tables)
+        found = {fold(header) for table in tables for header in table.features}
+        headers = [header for table in tables for header in table.headers]
+        for key, (_, header) in self._named.items():
+            if key not in map(fold, headers):
+                label = " or ".join(table.label for table in tables) or "the log"
+                raise no_such_column(f"features: {label}", header, headers)
+            if key not in found:
+                raise InputError(
+                    f'features: "{header}" is read in another role, or does not hold one number '
+                    "or text on each row."
+                )
+            if _may_be_an_outcome(header):
+                warn(
+                    "outcome_as_feature",
+                    f'The feature "{header}" sounds like an outcome. Unless it was known before '
+                    "each showing, it tells a model its own test.",
+                )
+
+
+def _may_be_an_outcome(header: str) -> bool:
+    return fold(header) in _RESERVED or bool(_LIKE_AN_OUTCOME.search(" ".join(words(header))))
+
+
+def with_features(log: Log, table: Table, rows: LogRows, choice: FeatureChoice) -> Log:
+    """Give each slate its own row's context, and each user and item their earliest features."""
+    if not table.features:
+        return log
+    source = rows.values["source_row"]
+    by_id = np.argsort(log.slates.id)
+    slate = by_id[np.unique(rows.values.get("slate", source), return_inverse=True)[1]]
+    in_time = np.argsort(slate, kind="stable")
+    owners = {"user": log.slates.user[slate], "item": rows.values["item"], "context": slate}
+    found: dict[str, dict[str, Array]] = {owner: {} for owner in owners}
+    for header, column in table.features.items():
+        owner, values = str(choice.owner_in_log(header)), column[source]
+        earliest = in_time[np.unique(owners[owner][in_time], return_index=True)[1]]
+        codes = pd.factorize(values)[0]
+        if (differs := codes != codes[earliest][owners[owner]]).any():
+            where = f'{rows.where(int(differs.argmax()))}: "{header}" differs'
+            if owner == "context" and choice.is_named(header):
+                raise InputError(f"{where} within a slate, so it is not a request's context.")
+            if owner == "context":
+                table.notes.append(f"{where} within a slate, so it was not read")
+                continue
+            table.notes.append(f"{where} from its {owner}'s earliest value, which is the one kept")
+        found[owner][header] = values[earliest]
+    return replace(
+        log, user_features=found["user"], item_features=found["item"], context=found["context"]
+    )
+
+
+def listed_features(table: Table, row: Ints) -> dict[str, Array]:
+    """The features on these rows of a table of users or items. The row -1 is blank."""
+    return {
+        header: np.append(values, np.array([None], values.dtype))[row]
+        for header, values in table.features.items()
+    }
