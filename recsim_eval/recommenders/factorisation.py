@@ -57,24 +57,3 @@ class Als(_Implicit):
             num_threads=1,
             random_state=seed,
         )
-
-
-class Bpr(_Implicit):
-    """Bayesian personalised ranking."""
-
-    kind: Literal["bpr"] = "bpr"
-    regularisation: float = Field(0.01, ge=0, le=1, description="The ridge penalty.")
-    learning_rate: float = Field(0.05, gt=0, le=1, description="Step size.")
-    iterations: int = Field(40, ge=1, le=10_000, description="Passes over the clicks.")
-
-    def _model(self, seed: int) -> Any:
-        from implicit.cpu.bpr import BayesianPersonalizedRanking
-
-        return BayesianPersonalizedRanking(
-            factors=self.factors,
-            regularization=self.regularisation,
-            learning_rate=self.learning_rate,
-            iterations=self.iterations,
-            num_threads=1,  # on more, its updates race and no two fits agree
-            random_state=seed,
-        )

@@ -11,12 +11,14 @@ from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.spec import KIND_ALONE
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.recommenders.baselines import ClickRate, Popularity, Random
+from recsim_eval.recommenders.bpr import Bpr
 from recsim_eval.recommenders.debiased import Conversion, Debiased
-from recsim_eval.recommenders.factorisation import Als, Bpr
+from recsim_eval.recommenders.factorisation import Als
 from recsim_eval.recommenders.neighbours import Ease, ItemKnn
 from recsim_eval.recommenders.outside import Learnt, Oracle, Precomputed, PythonRecommender
 from recsim_eval.recommenders.ratings import RatingModel
 from recsim_eval.recommenders.scorers import click_counts
+from recsim_eval.recommenders.sessions import Markov, SessionKnn
 
 
 class _Reranker(Recommender):
@@ -73,6 +75,7 @@ class Novelty(_Reranker):
 
 AnyRecommender = (
     Random | Popularity | ClickRate | ItemKnn | Ease | Als | Bpr | Debiased | Conversion
-    | RatingModel | Mmr | Novelty | Oracle | PythonRecommender | Precomputed | Learnt
+    | RatingModel | Markov | SessionKnn | Mmr | Novelty
+    | Oracle | PythonRecommender | Precomputed | Learnt
 )  # fmt: skip
 RecommenderSpec = Annotated[Annotated[AnyRecommender, Field(discriminator="kind")], KIND_ALONE]

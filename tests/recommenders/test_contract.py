@@ -10,7 +10,7 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.recommenders.base import Fitter
 from recsim_eval.recommenders.spec import AnyRecommender
 
-FROM_OUTSIDE = ("oracle", "python", "file")
+FROM_OUTSIDE = ("oracle", "python", "file", "learnt", "markov", "session_knn")
 SPECS = [
     spec(**({"base": "als"} if "base" in spec.model_fields else {}))
     for spec in get_args(AnyRecommender)
