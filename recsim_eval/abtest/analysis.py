@@ -64,7 +64,7 @@ class MetricAnalysis:
         return planning.errors_needed(self.standards.alpha / comparisons, self.standards.power)
 
     def notes(self) -> list[list[Notice]]:
-        return self.overall.notes()
+        return [[*filter(None, [self.metric.unmovable]), *row] for row in self.overall.notes()]
 
     def results(self) -> Columns:
         overall, means = self.overall, self.overall.means

@@ -1,6 +1,7 @@
 """Ship, do not ship, or inconclusive: the verdict on each arm, with its reason."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,11 @@ import pandas as pd
 from recsim_eval.abtest import planning
 from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.assignment import MISMATCH_LEVEL
+from recsim_eval.core.wording import p_value
 
 SHIP, DO_NOT_SHIP, INCONCLUSIVE = "ship", "do not ship", "inconclusive"
+
+_p = partial(p_value, named=True)
 
 
 def decide(primary: MetricAnalysis, guardrails: Sequence[MetricAnalysis]) -> pd.DataFrame:
@@ -34,9 +38,9 @@ def _verdict(
     alpha, name = primary.standards.alpha, primary.metric.name
     for guardrail in guardrails:
         # Not adjusted: a correction for many arms would make it easier to ship harm.
-        p_value = guardrail.overall.p_value[arm]
-        if _testable(guardrail, arm) and p_value <= alpha and not _better(guardrail, arm):
-            harm = f"{guardrail.metric.name} is worse: {_change(guardrail, arm)}, {_p(p_value)}"
+        p = guardrail.overall.p_value[arm]
+        if _testable(guardrail, arm) and p <= alpha and not _better(guardrail, arm):
+            harm = f"{guardrail.metric.name} is worse: {_change(guardrail, arm)}, {_p(p)}"
             return DO_NOT_SHIP, f"The guardrail {harm}."
     if not _testable(primary, arm):
         return INCONCLUSIVE, f"{name} cannot be judged. {' '.join(primary.notes()[arm])}"
@@ -54,6 +58,9 @@ def _clear_guardrails(gain: str, guardrails: Sequence[MetricAnalysis], arm: int)
     sentences = [gain]
     for guardrail in guardrails:
         name, margin = guardrail.metric.name, guardrail.standards.guardrail_margin
+        if reason := guardrail.metric.unmovable:
+            sentences.append(f"The guardrail {name} is not checked. {reason}")
+            continue
         loss = _possible_loss(guardrail, arm)
         if margin is not None and not loss < margin:
             doubt = f"a {100 * margin:g}% worsening of the guardrail {name} is not ruled out"
@@ -75,7 +82,10 @@ def _possible_loss(analysis: MetricAnalysis, arm: int) -> float:
 
 
 def _testable(analysis: MetricAnalysis, arm: int) -> bool:
-    return not (np.isnan(analysis.overall.p_value[arm]) or analysis.overall.few_events[arm])
+    overall = analysis.overall
+    return not (
+        analysis.metric.unmovable or np.isnan(overall.p_value[arm]) or overall.few_events[arm]
+    )
 
 
 def _better(analysis: MetricAnalysis, arm: int) -> bool:
@@ -86,7 +96,8 @@ def _change(analysis: MetricAnalysis, arm: int) -> str:
     overall = analysis.overall
     low, high = (bound[arm] for bound in overall.lift_interval)
     if not np.isnan(low):
-        return f"{overall.lift[arm]:+.1%} (95% interval {low:+.1%} to {high:+.1%})"
+        form = "+.2%" if min(abs(low), abs(high)) < 0.001 else "+.1%"
+        return f"{overall.lift[arm]:{form}} (95% interval {low:{form}} to {high:{form}})"
     low, high = (bound[arm] for bound in overall.difference_interval())
     return f"{overall.difference[arm]:+.3g} (95% interval {low:+.3g} to {high:+.3g})"
 
@@ -94,7 +105,3 @@ def _change(analysis: MetricAnalysis, arm: int) -> str:
 def _reach(analysis: MetricAnalysis, arm: int) -> str:
     lift = analysis.errors_needed * planning.null_error(analysis.overall)[arm]
     return "" if np.isnan(lift) else f" The test could reliably detect a lift of {lift:.1%}."
-
-
-def _p(p_value: float) -> str:
-    return "p < 0.0001" if p_value < 0.0001 else f"p = {p_value:.2g}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from recsim_eval.abtest.assignment import sample_ratio_p_value
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
+from recsim_eval.core.notices import Notice
 
 
 def sum_by(group: Ints, values: Array, n_groups: int) -> Floats:
@@ -75,6 +76,7 @@ class OnlineMetric:
     lower_is_better: bool = False
     accumulates: bool = True  # whether a longer test gathers more of it
     by_cohort: bool = False  # whether each day's data comes from new units alone
+    unmovable: Notice | None = None  # why no arm can affect it, if none can
 
 
 @dataclass(frozen=True)

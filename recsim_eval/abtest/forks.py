@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recsim_eval.abtest.experiment import PerUnit
-from recsim_eval.abtest.lifts import FEW_EVENTS, log_interval, two_sided_p
+from recsim_eval.abtest.lifts import FEW_EVENTS, UNBOUNDED, fieller, two_sided_p
 from recsim_eval.abtest.outcomes import Summary, as_summary
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.estimate import linearise, ratio_estimate, standard_error
@@ -50,11 +50,14 @@ def paired_lift(treatment: PerUnit, control: PerUnit) -> dict[str, Any]:
         return record | _noted(
             "few_events", f"{'This fork' if base else 'The control'} has no events."
         )
-    log_error = standard_error(ours / value - theirs / base)
-    low, high = log_interval(np.array(value / base), np.array(log_error), dof)
+    covariance = (ours - theirs) @ theirs / (dof * (dof + 1))
+    spreads = error / base, standard_error(theirs) / base, covariance / base**2
+    low, high = fieller(*np.array([record["lift"], *spreads, dof]))
+    if isnan(low):
+        return record | _noted(*UNBOUNDED)
     if 0 < np.count_nonzero(treatment.numerator != control.numerator) < FEW_EVENTS:
         record |= _noted("few_events", "Too few users differ: the interval and p-value are rough.")
-    return record | {"lift_low": float(low), "lift_high": float(high)}
+    return record | {"lift_low": max(float(low), -1.0), "lift_high": float(high)}
 
 
 def _noted(code: str = "", text: str = "") -> dict[str, Any]:

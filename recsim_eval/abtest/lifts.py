@@ -13,6 +13,10 @@ from recsim_eval.core.notices import Notice
 
 # With fewer units with events than this expected in an arm, a t-test's p-value is not reliable.
 FEW_EVENTS = 10
+UNBOUNDED = (
+    "unbounded_lift",
+    "The control's value may be zero, so the lift's interval is unbounded.",
+)
 
 
 def two_sided_p(difference: Array, error: Array, dof: Array) -> Floats:
@@ -20,10 +24,23 @@ def two_sided_p(difference: Array, error: Array, dof: Array) -> Floats:
     return p_value
 
 
-def log_interval(ratio: Array, log_error: Array, dof: Array) -> tuple[Floats, Floats]:
-    """The 95% interval of a relative lift, by the delta method on the log of the ratio."""
-    factor = np.exp(stdtrit(dof, 0.975) * log_error)
-    return ratio / factor - 1, ratio * factor - 1
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def fieller(
+    lift: Array, error: Array, base_error: Array, covariance: Array, dof: Array
+) -> tuple[Floats, Floats]:
+    """Every relative lift that a t-test at 5% would not reject. So it holds 0 just when p > 0.05.
+
+    The errors are of the difference and of the control's size, and with their covariance are in
+    units of that size. If the control may be zero, the interval is unbounded, and is left NaN.
+
+    >>> np.round(fieller(*np.array([1.0, 0, 0.5 / 1.96, 0, np.inf])), 3)  # 1 / (1 ± 0.5)
+    array([0.667, 2.   ])
+    """
+    t_squared = stdtrit(dof, 0.975) ** 2
+    a, b = 1 - t_squared * base_error**2, lift - t_squared * covariance
+    root = np.sqrt(np.maximum(b**2 - a * (lift**2 - t_squared * error**2), 0))
+    a = np.where((a > 0) & np.isfinite(root), a, np.nan)
+    return (b - root) / a, (b + root) / a
 
 
 def holm(p_values: Floats) -> Floats:
@@ -79,8 +96,7 @@ class Comparison:
     @cached_property
     def error_and_dof(self) -> tuple[Floats, Floats]:
         """Welch's. But an arm with no events is not known exactly, so it pools its variance."""
-        variance = self.means.variance
-        error, dof = self._welch(variance, variance[self.control])
+        error, dof = self._welch()
         pooled_error, pooled_dof = self._pooled
         return (
             np.where(self.both_vary, error, pooled_error),
@@ -103,11 +119,14 @@ class Comparison:
         return self.difference - half, self.difference + half
 
     @cached_property
-    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
     def lift_interval(self) -> tuple[Floats, Floats]:
-        bounds = self._fieller() if self.means.signed else self._log_delta()
-        known = self.both_vary & ~np.isnan(self.lift) & np.isfinite(bounds).all(axis=0)
-        return np.where(known, bounds[0], np.nan), np.where(known, bounds[1], np.nan)
+        means, c, size = self.means, self.control, abs(self.base) or np.nan
+        error, dof = self.error_and_dof
+        error = np.where(self.both_vary, error, np.nan)
+        base_error = np.sqrt(np.maximum(means.variance[c] + 2 * means.shared[c], 0))
+        covariance = (means.shared - means.shared[c] - means.variance[c]) * np.sign(self.base)
+        low, high = fieller(self.lift, error / size, base_error / size, covariance / size**2, dof)
+        return low if means.signed else np.maximum(low, -1), high
 
     @cached_property
     def ratio_variance(self) -> Floats:
@@ -118,27 +137,10 @@ class Comparison:
         variance = (means.variance + ratio**2 * means.variance[c] + centring) / base**2
         return np.where(self.both_vary, variance, np.nan)
 
-    def _log_delta(self) -> tuple[Floats, Floats]:
-        means, c = self.means, self.control
-        ratio = means.value / self.base
-        _, dof = self._welch(means.variance / ratio**2, means.variance[c])
-        return log_interval(ratio, np.sqrt(self.ratio_variance) / ratio, dof)
-
-    def _fieller(self) -> tuple[Floats, Floats]:
-        """For metrics that take either sign. Unbounded, so NaN, if the control may be zero."""
-        means, c = self.means, self.control
-        t_squared = stdtrit(self.error_and_dof[1], 0.975) ** 2
-        variance = means.variance + 2 * means.shared
-        a = self.base**2 - t_squared * variance[c]
-        b = means.value * self.base - t_squared * (means.shared + means.shared[c])
-        root = np.sqrt(b**2 - a * (means.value**2 - t_squared * variance))
-        ratios = np.array([b - root, b + root]) / np.where(a > 0, a, np.nan)
-        low, high = np.sort((ratios - 1) * np.sign(self.base), axis=0)
-        return low, high
-
     @np.errstate(divide="ignore", invalid="ignore")
-    def _welch(self, variance: Floats, control_variance: float) -> tuple[Floats, Floats]:
-        free, total = self.means.n - 1, variance + control_variance
+    def _welch(self) -> tuple[Floats, Floats]:
+        variance = self.means.variance
+        free, total = self.means.n - 1, variance + variance[self.control]
         share = variance / total
         return np.sqrt(total), 1 / (share**2 / free + (1 - share) ** 2 / free[self.control])
 
@@ -152,37 +154,29 @@ class Comparison:
 
     def notes(self) -> list[list[Notice]]:
         """For each arm, why cells are empty or should be read with care."""
-        notes = (self._note(arm) for arm in range(len(self.lift)))
-        return [[Notice(*note)] if note else [] for note in notes]
+        return [[Notice(*note) for note in self._notes(arm)] for arm in range(len(self.lift))]
 
-    def _note(self, arm: int) -> tuple[str, str] | None:
+    def _notes(self, arm: int) -> list[tuple[str, str]]:
         means = self.means
         for index, who in ((arm, "This arm"), (self.control, "The control")):
             if means.n[index] < 2:
-                return "few_users", f"{who} has fewer than two users."
+                return [("few_users", f"{who} has fewer than two users.")]
             if np.isnan(means.value[index]):
-                return "zero_denominator", f"{who} has a denominator of zero."
+                return [("zero_denominator", f"{who} has a denominator of zero.")]
         if arm == self.control:
-            alike = "no_variance", "No variance: every user has the same value."
-            return None if means.variance[arm] > 0 else alike
+            alike = "No variance: every user has the same value."
+            return [] if means.variance[arm] > 0 else [("no_variance", alike)]
         if np.isnan(self.p_value[arm]):
-            return (
-                "no_variance",
-                "No variance in this arm or the control, so there is nothing to test.",
-            )
+            alike = "No variance in this arm or the control, so there is nothing to test."
+            return [("no_variance", alike)]
         if self.base == 0:
-            return "zero_control", "The control's value is zero, so there is no relative lift."
+            return [("zero_control", "The control's value is zero, so there is no relative lift.")]
         if not self.both_vary[arm]:
             who = "the control" if means.variance[arm] > 0 else "this arm"
-            return "no_variance", f"No variance in {who}, so the relative lift has no interval."
-        if np.isnan(self.lift_interval[0][arm]):
-            return (
-                "unbounded_lift",
-                "The control's value may be zero, so the relative lift has no interval.",
-            )
-        if self.few_events[arm]:
-            return "few_events", "Too few users with events: the interval and p-value are rough."
-        return None
+            return [("no_variance", f"No variance in {who}, so the relative lift has no interval.")]
+        rough = "few_events", "Too few users with events: the interval and p-value are rough."
+        notes = [rough] if self.few_events[arm] else []
+        return [*notes, UNBOUNDED] if np.isnan(self.lift_interval[0][arm]) else notes
 
 
 def compare(experiment: Experiment, metric: OnlineMetric, view: View | None = None) -> Comparison:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from recsim_eval.abtest.experiment import Day, PerUnit, View
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Array, Floats
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.outcomes import OUTCOMES as OUTCOMES
 from recsim_eval.core.outcomes import Outcome
 
@@ -16,10 +17,26 @@ def _total(counts: Array) -> Floats:
     return total
 
 
+def _days_watched(window: int, days: int) -> int:
+    return window if days >= window else 1
+
+
+def why_unmovable(outcome: Outcome, days: int) -> Notice | None:
+    """A window that spans the whole test counts each user's first visit, which no arm causes."""
+    window = outcome.window_days
+    if not window or _days_watched(window, days) < days:
+        return None
+    return Notice(
+        "test_too_short",
+        f"In a {days}-day test it counts first visits, which no arm can affect. Run for more than "
+        f"{window} days.",
+    )
+
+
 def per_user(outcome: Outcome, activity: Activity, days: slice = slice(None)) -> PerUnit:
     counts = getattr(activity, outcome.numerator)[days]
     if window := outcome.window_days:
-        counts = counts[-window if len(counts) >= window else -1 :].any(axis=0, keepdims=True)
+        counts = counts[-_days_watched(window, len(counts)) :].any(axis=0, keepdims=True)
     if outcome.denominator is None:
         return PerUnit.mean_of(_total(counts))
     return PerUnit(_total(counts), _total(getattr(activity, outcome.denominator)[days]))

@@ -77,11 +77,14 @@ def _daily_errors(analysis: MetricAnalysis, cautious: bool) -> Floats:
 def _days(analysis: MetricAnalysis, errors: Floats, wanted: Floats) -> Floats:
     """When each arm's error falls to what is wanted: inf if never, and NaN if it is unknown."""
     metric, days = analysis.metric, analysis.every(np.nan)
-    if not (looks := analysis.looks):
+    if metric.unmovable or not (looks := analysis.looks):
         return days
     for arm in np.flatnonzero(wanted > 0):
         days[arm] = planning.days_needed(looks.days, errors[:, arm], wanted[arm], metric.by_cohort)
-    return days if metric.accumulates else np.where(days > looks.days[-1], np.inf, days)
+    if metric.accumulates:
+        return days
+    # At another length it is another quantity, whose lift and noise this test does not show.
+    return np.where(days > looks.days[-1], np.inf, np.maximum(days, looks.days[-1]))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -10,7 +10,7 @@ from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.columns import stack
 from recsim_eval.abtest.decision import decide
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric
-from recsim_eval.abtest.outcomes import before_test, day_by_day, per_user
+from recsim_eval.abtest.outcomes import before_test, day_by_day, per_user, why_unmovable
 from recsim_eval.abtest.plan import TrueLifts, plan
 from recsim_eval.abtest.retention import retention_curves
 from recsim_eval.abtest.spec import TestSettings
@@ -30,6 +30,7 @@ def outcome_metric(
         covariate=before_test(outcome, pre_period) if settings.cuped else None,
         cap_quantile=settings.revenue_cap if name == "revenue" else None,
         accumulates=outcome.window_days is None,
+        unmovable=why_unmovable(outcome, len(activity.sessions)),
     )
 
 

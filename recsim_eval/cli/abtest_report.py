@@ -39,9 +39,14 @@ def _against_control(cell: _Cell) -> _Cell:
     return lambda row: "" if isnan(row["p_value"]) else cell(row)
 
 
+def _lift_span(row: Any) -> str:
+    unbounded = "unbounded_lift" in row["warning_codes"].split()
+    return "unbounded" if unbounded else _span("lift_low", "lift_high", "+.2%")(row)
+
+
 _LIFT = {
     "lift": _against_control(_number("lift", "+.2%")),
-    "95% interval": _against_control(_span("lift_low", "lift_high", "+.2%")),
+    "95% interval": _against_control(_lift_span),
     "p": _p("p_value"),
 }
 

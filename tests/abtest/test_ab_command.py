@@ -240,7 +240,7 @@ def test_the_report_shows_every_table_and_keeps_names_as_text(abtest, events):
 def test_a_filtered_dataframe_keeps_no_ghosts_of_the_rows_that_it_lost():
     frame = pd.DataFrame({"user": list("pqrstu"), "arm": list("aabbcc"), "y": [1, 3, 2, 6, 0, 1]})
     kept = frame.astype({"user": "category", "arm": "category"}).iloc[:4]
-    with pytest.warns(DataWarning, match="Too few users"):
+    with pytest.warns(DataWarning, match="Too few users|unbounded"):
         result = analyse_abtest(kept, metrics="y", **COLUMNS)
     assert result.results[["users", "value"]].to_numpy().tolist() == [[2, 2], [2, 4]]
     with pytest.raises(InputError, match="at least one metric"):
@@ -271,7 +271,7 @@ def test_an_option_of_the_wrong_shape_is_shown_the_right_one(option):
         analyse_abtest(pd.DataFrame(), **COLUMNS, metrics="y", **option)
 
 
-@pytest.mark.filterwarnings("ignore:.*Too few users")
+@pytest.mark.filterwarnings("ignore:.*(Too few users|unbounded)")
 def test_a_dataframe_may_have_numbers_for_headers():
     users = pd.DataFrame([[1, "a", 1], [2, "a", 3], [3, "b", 2], [4, "b", 6]])
     result = analyse_abtest(users, unit=0, arm=1, control="a", metrics=2)
@@ -329,3 +329,10 @@ def test_a_bad_row_keeps_its_line_number_after_early_ones_are_left_out(abtest):
     events = events_at("2026-03-01 09:00:00").replace("3,1,", "3,-1,")
     _, _, err = abtest(events, "--metric y/y --time at", assigned_at("2026-03-02"))
     assert "test.csv:4: the denominator" in err
+
+
+def test_an_unbounded_interval_is_named_in_text_and_null_in_json(records, abtest):
+    assert "unbounded" in abtest(USERS)[1]
+    row = records(USERS)[0].iloc[1]
+    assert pd.isna([row.lift_low, row.lift_high]).all()
+    assert (row.lift, row.warning_codes) == (1, "few_events unbounded_lift")

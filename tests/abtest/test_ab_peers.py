@@ -65,11 +65,9 @@ def test_means_ratios_and_cuped_equal_tea_tasting(users, metric, covariate):
     assert (ours.lift, ours.p_value) == close((peer.rel_effect_size, peer.pvalue))
     assert ours.difference_low == close(peer.effect_size_ci_lower)
     assert ours.difference_high == close(peer.effect_size_ci_upper)
+    # tea-tasting approximates the relative interval on the log scale, so ours only comes close.
     interval = peer.rel_effect_size_ci_lower, peer.rel_effect_size_ci_upper
-    if covariate is None:
-        assert (ours.lift_low, ours.lift_high) == close(interval)
-    else:  # We also count the noise in the covariate's overall mean.
-        assert (ours.lift_low, ours.lift_high) == pytest.approx(interval, abs=0.01)
+    assert (ours.lift_low, ours.lift_high) == pytest.approx(interval, abs=10 / len(users))
 
 
 def test_a_mean_equals_welchs_test_and_students_interval(users):
@@ -77,6 +75,15 @@ def test_a_mean_equals_welchs_test_and_students_interval(users):
     _, ours = analyse(users, "clicks")
     assert ours.p_value == close(stats.ttest_ind(new, old, equal_var=False).pvalue)
     assert (ours.low, ours.high) == close(tuple(stats.ttest_1samp(new, 0).confidence_interval()))
+
+
+def test_each_end_of_a_lifts_interval_is_a_lift_that_a_t_test_only_just_rejects(users):
+    old, new = (users.clicks[users.variant == arm] for arm in (0, 1))
+    critical = stats.t.ppf(0.975, stats.ttest_ind(new, old, equal_var=False).df)
+    _, ours = analyse(users, "clicks")
+    for end, sign in ((ours.lift_low, 1), (ours.lift_high, -1)):
+        test = stats.ttest_ind(new, (1 + end) * old, equal_var=False)
+        assert test.statistic == close(sign * critical)
 
 
 def test_holm_equals_statsmodels():

@@ -1,5 +1,3 @@
-from math import sqrt
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -54,9 +52,8 @@ def test_forks_are_compared_by_the_paired_t_test(draw_activity):
     a, b = ours.revenue.sum(axis=0), theirs.revenue.sum(axis=0)
     assert record["lift"] == pytest.approx(a.sum() / b.sum() - 1)
     assert record["p_value"] == pytest.approx(stats.ttest_rel(a, b).pvalue)
-    gradient = np.array([1 / a.mean(), -1 / b.mean()])
-    half = stats.t.ppf(0.975, 499) * sqrt(gradient @ np.cov(a, b) @ gradient / 500)
-    assert record["lift_high"] == pytest.approx(a.sum() / b.sum() * np.exp(half) - 1)
+    for end in (record["lift_low"], record["lift_high"]):
+        assert stats.ttest_rel(a, (1 + end) * b).pvalue == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +97,22 @@ def test_retention_counts_every_assigned_user_and_no_day_beyond_the_test(draw_ac
     assert curve.value[7] == np.mean(activity.sessions[6, 1::2] > 0)
     assert curve.users[[1, 7, 28]].tolist() == [200, 200, 0]
     assert np.isnan(curve.value[28])
+
+
+@pytest.mark.parametrize("margin", [None, 0.001])
+@pytest.mark.parametrize(("days", "blocks"), [(1, False), (7, False), (3, True), (8, True)])
+def test_retention_blocks_a_launch_only_if_an_arm_can_affect_it(
+    draw_activity, days, blocks, margin
+):
+    arm = np.arange(2000) % 2
+    activity = draw_activity(2000, days, 1 + arm)
+    activity.sessions[:, 1:1000:2] = 0
+    settings = {"guardrails": ["retention"], "guardrail_margin": margin, "cuped": False}
+    [verdict] = analyse(activity, activity, arm, **settings)["decisions"].itertuples()
+    assert verdict.decision == ("do not ship" if blocks else "ship")
+    assert ("no arm can affect" in verdict.reason) != blocks
+    [verdict] = analyse(activity, activity, arm, primary="retention")["decisions"].itertuples()
+    assert ("cannot be judged" in verdict.reason) != blocks
 
 
 def test_the_truth_reaches_nothing_but_planning(draw_activity):

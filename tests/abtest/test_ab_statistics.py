@@ -86,10 +86,29 @@ def test_a_rise_from_a_negative_value_is_a_positive_lift_with_fiellers_interval(
         assert abs(t) == pytest.approx(stats.t.ppf(0.975, 8))
 
 
+def test_one_heavy_user_does_not_make_a_lift_look_certain():
+    comparison = two_arms([1] * 30 + [0] * 70, [1] * 59 + [0] * 40 + [60])
+    assert comparison.p_value[1] > 0.1
+    assert comparison.lift_interval[0][1] < 0 < comparison.lift_interval[1][1]
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, -30]), st.booleans())
+def test_a_lifts_interval_holds_zero_just_when_its_p_value_is_above_5_percent(seed, shift, cuped):
+    rng = np.random.default_rng(seed)
+    before = rng.lognormal(0, 0.7, 80)
+    after = before * rng.lognormal(0, 0.7, 80)
+    for factor in np.geomspace(0.3, 3, 25):
+        old, new = after[:60] + shift, factor * after[60:] + shift
+        comparison = two_arms(old, new, list(before) if cuped else None)
+        low, high = (bound[1] for bound in comparison.lift_interval)
+        assert (low <= 0 <= high) == (comparison.p_value[1] > 0.05)
+        assert low < comparison.lift[1] < high
+
+
 def test_a_control_that_may_be_zero_has_no_relative_interval():
     comparison = two_arms([-5, 6, -4, 4], [10, 11, 12, 13])
     assert np.isnan(comparison.lift_interval[0][1])
-    assert comparison.notes()[1][0].code == "unbounded_lift"
+    assert comparison.notes()[1][-1].code == "unbounded_lift"
 
 
 @given(st.integers(0, 1000), st.sampled_from([1e-9, 0.1, 1e9]))

@@ -38,6 +38,8 @@ def records(abtest):
 @pytest.mark.parametrize(
     ("metric", "columns"),
     [
+        ("spend", {"mean": "mean", "variance": "var"}),
+        ("spend", {"total": "sum", "sd": "std"}),
         ("bought", {"total": "sum"}),
         ("rare", {"total": "sum"}),
         ("rare", {"mean": "mean", "variance": "var"}),

@@ -57,3 +57,7 @@ def test_a_true_lift_that_may_be_zero_gets_no_days(plan_for):
     row = plan_for(1e9, unsure={("b", "revenue")})
     assert np.isnan(row.days_for_true_lift)
     assert (row.days_needed, row.warning_codes) == (1, "true_lift_unsure")
+
+
+def test_retention_is_planned_only_for_the_length_that_was_simulated(plan_for):
+    assert plan_for(1e9, outcome="retention").days_needed == 8
