@@ -23,6 +23,9 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.studies.logging_period import refit, start_production
 from recsim_eval.studies.trials import Trials
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from harness import END, START
+
 CONFIG = {
     "world": {"users": 50_000},
     "candidates": {"control": {"kind": "popularity"}, "other": {"kind": "item_knn"}},
@@ -173,19 +176,26 @@ def measure(population: Population) -> dict[str, float]:
     }
 
 
-def main() -> int:
-    forks = simulate()
-    table = pd.DataFrame({name: measure(Population(name, forks)) for name in OUTCOMES})
-    table.to_csv(Path(__file__).with_name("results.csv"), float_format="%.5g", index_label="check")
-    print("| Check |", " | ".join(table), "| Criterion |\n" + "|---" * 7 + "|")
-    missed = 0
+def markdown(table: pd.DataFrame, met: dict[str, bool]) -> str:
+    lines = [["Check", *table, "Criterion"], ["---"] * (len(table.columns) + 2)]
     for check, row in table.iterrows():
         form = ",.0f" if check == "users an arm" else "z.1%"
-        met = row.between(*CRITERIA.get(check, (-np.inf, np.inf)))
-        verdict = "" if check not in CRITERIA else "met" if met.all() else "missed"
-        missed += verdict == "missed"
-        print(f"| {check} |", " | ".join(format(value, form) for value in row), f"| {verdict} |")
-    return 1 if missed else 0
+        verdict = {None: "", True: "met", False: "**not met**"}[met.get(check)]
+        lines.append([check, *(format(value, form) for value in row), verdict])
+    headline = "**Met:** every criterion." if all(met.values()) else "**Not met:** see the table."
+    return "\n".join([headline, "", *(f"| {' | '.join(line)} |" for line in lines)])
+
+
+def main() -> int:
+    folder, forks = Path(__file__).parent, simulate()
+    table = pd.DataFrame({name: measure(Population(name, forks)) for name in OUTCOMES})
+    table.to_csv(folder / "results.csv", float_format="%.5g", index_label="check")
+    met = {check: table.loc[check].between(*bounds).all() for check, bounds in CRITERIA.items()}
+    page, result = folder / "README.md", markdown(table, met)
+    before, rest = page.read_text("utf-8").split(START)
+    page.write_text(f"{before}{START}\n\n{result}\n\n{rest[rest.index(END) :]}", "utf-8")
+    print(result)
+    return 0 if all(met.values()) else 1
 
 
 if __name__ == "__main__":

@@ -100,12 +100,14 @@ class MetricAnalysis:
     def by_day(self) -> list[Columns]:
         if not (looks := self.looks):
             return []
+        needed = planning.errors_needed(self.standards.alpha, self.standards.power)
         return [
             self.treated(
                 {
                     "day": self.every(day),
                     **lift_columns(alone),
                     "cumulative_lift": so_far.lift,
+                    "cumulative_detectable_lift": needed * planning.null_error(so_far),
                     "sequential_p_value": p_values,
                     "sequential_p_adjusted": adjusted,
                     **note_columns(alone.notes()),

@@ -221,6 +221,8 @@ def test_each_days_look_and_each_segment_equals_an_analysis_of_those_rows_alone(
     look = result.lift_by_day.set_index("day").loc[3]
     assert look.cumulative_lift == pytest.approx(third_day.lift[0] + third_day.lift[1])
     assert look.sequential_p_value == pytest.approx(third_day.sequential_p_value.max())
+    last_look = result.lift_by_day.cumulative_detectable_lift.iloc[-1]
+    assert last_look == pytest.approx(result.planning.detectable_lift.item())
     blank = analyse_abtest(events[events.land.isna()], **options).results
     segment = result.lift_by_segment.set_index("segment").loc["land=(blank)"]
     assert segment.p_value == pytest.approx(blank.p_value.max())
