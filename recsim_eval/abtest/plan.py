@@ -19,6 +19,13 @@ _TOO_FEW_DAYS = Notice("few_days", "Too few days with enough events to say how m
 _TRUE_LIFT_UNSURE = Notice(
     "true_lift_unsure", "The true lift may be zero, so the days to detect it are unknown."
 )
+_TRUE_LIFT_TOO_SMALL = Notice(
+    "true_lift_too_small", "The true lift is too small to detect at this traffic."
+)
+_EXTRAPOLATED = Notice(
+    "days_extrapolated",
+    "Days beyond this test's length are a rough guide, and too few if users leave.",
+)
 
 
 class TrueLifts(NamedTuple):
@@ -56,9 +63,17 @@ def plan(analysis: MetricAnalysis, truth: TrueLifts | None = None, traffic: floa
         errors = _daily_errors(analysis, cautious=True) / np.sqrt(traffic)
         days = _days(analysis, errors, lifts / analysis.errors_needed)
         columns["days_for_true_lift"] = np.where(np.isfinite(days), days, np.nan)
-        for arm in np.flatnonzero(truth.unsure):
-            notes[arm].append(_TRUE_LIFT_UNSURE)
+        _add(notes, _TRUE_LIFT_UNSURE, truth.unsure)
+        _add(notes, _TRUE_LIFT_TOO_SMALL, np.isinf(days))
+    if analysis.looks:
+        longest = np.fmax(columns["days_needed"], columns.get("days_for_true_lift", np.nan))
+        _add(notes, _EXTRAPOLATED, longest > analysis.looks.days[-1])
     return analysis.treated(columns | note_columns(notes))
+
+
+def _add(notes: list[list[Notice]], notice: Notice, arms: Bools | bool) -> None:
+    for arm in np.flatnonzero(arms):
+        notes[arm].append(notice)
 
 
 def _daily_errors(analysis: MetricAnalysis, cautious: bool) -> Floats:

@@ -38,13 +38,15 @@ def traffic_for(days, lift, arms=2):
 
 @pytest.mark.parametrize(("days", "slack"), [(1.5, 0.5), (3.5, 0.5), (12, 3)])
 def test_days_allow_for_visitors_who_return(plan_for, days, slack):
-    assert plan_for(traffic_for(days, 0.02)).days_needed == pytest.approx(days, abs=slack)
+    row = plan_for(traffic_for(days, 0.02))
+    assert row.days_needed == pytest.approx(days, abs=slack)
+    assert ("days_extrapolated" in row.warning_codes) == (days > 8)
 
 
 def test_no_length_of_test_makes_up_for_too_few_people(plan_for):
     row = plan_for(0.8 * traffic_for(np.inf, 0.02))
     assert np.isnan(row.days_needed)
-    assert row.warning_codes == "needs_more_users"
+    assert row.warning_codes == "needs_more_users true_lift_too_small"
 
 
 def test_the_true_lift_must_pass_the_correction_for_several_arms(plan_for):
