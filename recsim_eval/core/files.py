@@ -107,7 +107,7 @@ def new_folder(path: Path, force: bool) -> Iterator[Path]:
             f"The finished result is in {draft}, since it could not be moved to {path}: {error}"
         ) from error
     for name, other in kept.items():
-        warn("file_renamed", f"The result has a {name} of its own, so yours is now {other}.")
+        warn("file_renamed", f"The result has its own {name}, so yours is now {other}.")
 
 
 def _manifest_in(folder: Path) -> dict[str, Any] | None:

@@ -29,10 +29,10 @@ _WITH_SHEET = re.compile(r"(.*\.(?:xls[xmb]?|ods))#(.+)", re.IGNORECASE)
 
 def local_path(source: object) -> Path:
     """The file or folder that a source names. A result folder stands for its log."""
-    return _locate(source)[0]
+    return _for_reading(locate(source)[0])
 
 
-def _locate(source: object) -> tuple[Path, str | None]:
+def locate(source: object) -> tuple[Path, str | None]:
     """The path, and the sheet that follows it in `book.xlsx#Sheet`."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
@@ -46,19 +46,19 @@ def _locate(source: object) -> tuple[Path, str | None]:
         full, sheet = parts.groups()
     if not name or not os.path.exists(full):  # noqa: PTH110 - false for impossible names too
         raise InputError(f'There is no file "{name[:300]}". Check the path.')
-    path = Path(full)
-    return path / "log.parquet" if _stands_for_its_log(path) else path, sheet
+    return Path(full), sheet
 
 
-def _stands_for_its_log(folder: Path) -> bool:
-    """Whether it has a log.parquet that is not just one of several parts."""
-    if not (log := folder / "log.parquet").is_file():
-        return False
+def _for_reading(path: Path) -> Path:
+    """A folder's log.parquet stands for it, unless that is just one of several parts."""
+    if not (log := path / "log.parquet").is_file():
+        return path
     with suppress(OSError, pa.ArrowException):
         names = {*pq.read_schema(log).names}
-        others = (path for path in folder.glob("*.parquet") if path != log)
-        return not any(names <= {*pq.read_schema(path).names} for path in others)
-    return True
+        others = (other for other in path.glob("*.parquet") if other != log)
+        if any(names <= {*pq.read_schema(other).names} for other in others):
+            return path
+    return log
 
 
 @contextmanager
@@ -69,7 +69,8 @@ def open_sheet(
     if isinstance(source, pd.DataFrame):
         yield _open_frame(source, label)
         return
-    path, sheet = _locate(source)
+    path, sheet = locate(source)
+    path = _for_reading(path)
     try:
         if path.is_dir():
             yield open_parquet(path)

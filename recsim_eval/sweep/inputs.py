@@ -16,14 +16,15 @@ from pydantic import BaseModel
 
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.plugins import Plugin
-from recsim_eval.recommenders.outside import Precomputed
+from recsim_eval.core.spec import FileSpec
+from recsim_eval.readers.sources import locate
 
-Outside = Plugin | Precomputed
+Outside = Plugin | FileSpec
 
 
 def with_outside_parts(value: Any, change: Callable[[Outside], Outside]) -> Any:
     """A copy of a config in which each spec that names code or a file has been changed."""
-    if isinstance(value, Plugin | Precomputed):
+    if isinstance(value, Plugin | FileSpec):
         return change(value)
     if isinstance(value, dict):
         return {key: with_outside_parts(inner, change) for key, inner in value.items()}
@@ -45,7 +46,7 @@ class UserFiles:
         digests = []
 
         def note(part: Outside) -> Outside:
-            key = part.location if isinstance(part, Precomputed) else (part.folder, _id_of(part))
+            key = part.location if isinstance(part, FileSpec) else (part.folder, _id_of(part))
             if key not in self._digests:
                 self._digests[key] = self._digest(part)
             digests.append(self._digests[key])
@@ -55,9 +56,10 @@ class UserFiles:
         return digest_of(digests)
 
     def _digest(self, part: Outside) -> str:
-        if isinstance(part, Precomputed):
-            path = part.location.resolve()
-            return self._keep(path.parent, [path])
+        if isinstance(part, FileSpec):
+            path = locate(part.location.resolve())[0]
+            files = path.rglob("*") if path.is_dir() else [path]
+            return self._keep(path.parent, filter(Path.is_file, files))
         target = part.load()
         module = part.label.partition(":")[0]
         digests = [] if isinstance(part.target, str) else list(_definition(target))

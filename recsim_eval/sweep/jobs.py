@@ -14,6 +14,7 @@ import pyarrow as pa
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.own_code import showing_warnings_once
 from recsim_eval.studies.agreement import spread
 from recsim_eval.studies.folder import Results
@@ -70,6 +71,7 @@ def replicate_task(config: StudyConfig, index: int) -> bytes:
     replicate, content = run_replicate(config, index), io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         notes = replicate._asdict() | {"tables": list(replicate.tables)}
+        notes["warnings"] = [(notice.code, notice) for notice in replicate.warnings]
         archive.writestr("replicate.json", json.dumps(notes))
         for name, frame in replicate.tables.items():
             table, sink = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
@@ -86,7 +88,7 @@ def _unpack(content: bytes) -> Replicate:
             name: pa.ipc.open_file(archive.read(f"{name}.arrow")).read_pandas(use_threads=False)
             for name in notes["tables"]
         }
-    return Replicate(tables, notes["slates"], notes["warnings"])
+    return Replicate(tables, notes["slates"], [Notice(*told) for told in notes["warnings"]])
 
 
 def combine_task(config: StudyConfig, replicates: Sequence[bytes]) -> Finished:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from recsim_eval.core.notices import warn
-from recsim_eval.recommenders.outside import Precomputed
+from recsim_eval.core.spec import FileSpec
 from recsim_eval.sweep.inputs import Outside, UserFiles, with_outside_parts
 from recsim_eval.sweep.jobs import Job
 
@@ -66,7 +66,7 @@ def anchored(job: Job) -> Job:
     """The job with its paths spelt as the parcel spells them, whatever the current folder."""
 
     def anchor(part: Outside) -> Outside:
-        if isinstance(part, Precomputed):
+        if isinstance(part, FileSpec):
             path = part.location.resolve()
             return part.model_copy(update={"folder": str(path.parent), "path": path.name})
         return part.model_copy(update={"folder": part.folder and str(Path(part.folder).resolve())})

@@ -1,14 +1,18 @@
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 
 from recsim_eval import DataWarning
 from recsim_eval.config.load import load_config
-from recsim_eval.sweep import parcel
+from recsim_eval.core.notices import Notice
+from recsim_eval.studies.replicate import Replicate
+from recsim_eval.sweep import jobs, parcel
 from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import Job, combine_task, replicate_task
 from recsim_eval.sweep.parcel import Parcel, anchored
+from recsim_eval.worlds.sources import Matrix
 
 
 def inputs_of(config):
@@ -82,3 +86,27 @@ def test_an_edit_to_a_class_with_no_source_file_changes_the_digest():
         return UserFiles().add(load_config({"candidates": candidates}))
 
     assert digest(2) == digest(2) != digest(3)
+
+
+def test_a_worlds_own_file_or_folder_is_sent_and_a_change_in_it_is_noticed(tmp_path):
+    likes = pd.DataFrame({"user": range(60), "item": range(60)})
+    likes.to_excel(tmp_path / "likes.xlsx", sheet_name="Likes")
+    (tmp_path / "parts").mkdir()
+    likes.to_parquet(tmp_path / "parts/0.parquet")
+
+    def note(path):
+        inputs, matrix = UserFiles(), Matrix(path=path, folder=str(tmp_path))
+        return inputs.add({"matrix": matrix}), set(Parcel.of(inputs).files[str(tmp_path)])
+
+    assert note("likes.xlsx#Likes")[1] == {"likes.xlsx"}
+    digest, sent = note("parts")
+    assert sent == {"parts/0.parquet"}
+    likes[1:].to_parquet(tmp_path / "parts/0.parquet")
+    assert note("parts")[0] != digest
+
+
+def test_a_checkpoint_keeps_the_codes_of_its_warnings(monkeypatch):
+    made = Replicate({}, 1, [Notice("few_users", "Only 3 users.")])
+    monkeypatch.setattr(jobs, "run_replicate", lambda *_: made)
+    [notice] = jobs._unpack(replicate_task(None, 0)).warnings
+    assert (notice.code, notice) == ("few_users", "Only 3 users.")
