@@ -171,6 +171,8 @@ def _records(
     for index, record in enumerate(records):
         if not isinstance(record, dict):
             raise InputError(f"{label}, record {index + 1}: each must be an object, in braces.")
+    if not any(records):
+        raise InputError(f"{label} is empty.")
     if not note:
         return records, lambda row: f"{label}, record {row + 1}"
     notes.append(f"{label}: read as {note}")

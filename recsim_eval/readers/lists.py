@@ -28,6 +28,7 @@ from recsim_eval.readers.sheet import (
 )
 
 _MIND = r"^\S+-[01]$"
+_NOT_PARALLEL = ", which does not have one entry for each item."
 _FLAGS = pa.array(["0", "1", "0.0", "1.0", *TRUE, *FALSE])
 
 
@@ -87,7 +88,9 @@ def explode(
         if role == "click":
             result[role] = _clicks(column, result["item"], items)
         elif role == "time" and _lists_times(column, items):
-            result[role] = _parallel(column, items, where) or column
+            times = _split(column)
+            column.refuse(times.sizes != items.sizes, _NOT_PARALLEL)
+            result[role] = Column(column.header, times.entries, where)
             # With no clicks to say otherwise it is a user's history, not what was shown at once.
             is_slate = "click" in columns or "click" in result or _is_constant(result[role], rows)
         elif fields[role].kind != "number" and role != "conversion_time":
@@ -180,7 +183,7 @@ def _parallel(column: Column, items: _Lists, where: Where) -> Column | None:
             "was not read. Give it a list with a value for each item.",
         )
         return None
-    column.refuse(lists.sizes != items.sizes, ", which does not have one entry for each item.")
+    column.refuse(lists.sizes != items.sizes, _NOT_PARALLEL)
     return Column(column.header, lists.entries, where)
 
 

@@ -8,6 +8,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -35,7 +36,7 @@ def open_workbook(content: bytes, name: str | None, spellings: set[str], label: 
         _check_size(content, label)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheet = book.get_sheet_by_name(_choose(book, name, spellings, label))
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(
             f"{label} is a zip archive, or an Excel workbook that is damaged or has a password "
             f"({error}). Unpack it, or save it again."

@@ -97,3 +97,12 @@ def test_a_faulty_sheet_is_refused(workbook, cell, value, message):
 
     with pytest.raises(InputError, match=message):
         read_table(workbook(edit, Data=[["user", "item"], ["a", "x"]]), PAIR)
+
+
+def test_a_damaged_workbook_is_refused(workbook):
+    path = workbook(Data=[["user", "item"], ["a", "x"]])
+    content = path.read_bytes()
+    start = content.index(b"sheet2.xml") + len("sheet2.xml")
+    path.write_bytes(content[:start] + b"\xff" * 8 + content[start + 8 :])
+    with pytest.raises(InputError, match="workbook that is damaged"):
+        read_table(path, PAIR)
