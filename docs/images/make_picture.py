@@ -6,6 +6,7 @@ python docs/images/make_picture.py results
 
 import argparse
 import struct
+import textwrap
 import zlib
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import recsim_eval
 
 WIDTHS = {"ranks": 350, "gap": 290, "agreement": 240}
 HEIGHT = 320
+LINE_LENGTH = 165
 
 
 def picture(result: recsim_eval.Result) -> bytes:
@@ -24,9 +26,10 @@ def picture(result: recsim_eval.Result) -> bytes:
         spec = result.chart(name).to_dict()
         datasets |= spec.pop("datasets")
         shared = {key: spec.pop(key) for key in ("$schema", "config", "params")}
-        title = {"text": spec["title"]["text"], "fontSize": 13}
+        title = {"text": textwrap.wrap(spec["title"]["text"], 50), "fontSize": 13}
         panels.append(spec | {"title": title, "width": width, "height": HEIGHT})
-    first, *others = result.summary["verdict"]
+    first, *sentences = result.summary["verdict"]
+    others = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LENGTH)]
     worlds = result.config["replicates"]
     note = f"Means of {worlds} simulated worlds; thin horizontal lines are 95% intervals over them."
     title = {"text": first, "subtitle": [*others, note], "fontSize": 21, "offset": 26}

@@ -43,8 +43,9 @@ def number(
     return Cell(form(value), f"{form(low)} to {form(high)}", value)
 
 
-def lift_cell(value: float, low: float, high: float) -> Cell:
-    return number(LIFT, value, low, high) if isfinite(value) else TOO_FEW
+def lift_cell(value: float, low: float, high: float, rough: bool) -> Cell:
+    cell = number(LIFT, value, low, high)
+    return TOO_FEW if cell is MISSING else cell._replace(detail=cell.detail + ", rough" * rough)
 
 
 def tau_cell(value: float | None, low: float | None, high: float | None) -> Cell:

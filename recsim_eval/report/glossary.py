@@ -22,7 +22,7 @@ _CAUSES = {
 }
 
 
-class Metric(NamedTuple):
+class ListedMetric(NamedTuple):
     name: str
     label: str  # short and unique, for charts
     family: str
@@ -49,7 +49,7 @@ def explained(cause: str | None = None) -> list[tuple[str, str]]:
     return [*term, ("Tau", _TAU)]
 
 
-def describe_metrics(results: Results, most: int | None) -> dict[str, Metric]:
+def describe_metrics(results: Results, most: int | None) -> dict[str, ListedMetric]:
     """The metrics, by family. Past `most`, those that the verdict names are kept first."""
     table = results.tables["metrics"].drop_duplicates("metric")
     lower = set(table["metric"][table["lower_is_better"]])
@@ -68,7 +68,7 @@ def describe_metrics(results: Results, most: int | None) -> dict[str, Metric]:
         hidden = privileged and name in estimated
         about = _about_estimator(estimator, reward) if estimates else _about_metric(name)
         label += " (privileged)" * hidden
-        metrics.append(Metric(name, label, *about, name in lower, hidden, estimates))
+        metrics.append(ListedMetric(name, label, *about, name in lower, hidden, estimates))
     families = list(dict.fromkeys(metric.family for metric in metrics))
     return {m.name: m for m in sorted(metrics, key=lambda m: families.index(m.family))}
 
@@ -115,7 +115,7 @@ def outcome_choice(summary: Json) -> Choice:
     return Choice("Outcome", options, summary["primary_outcome"])
 
 
-def metric_choice(label: str, metrics: dict[str, Metric], default: str) -> Choice:
+def metric_choice(label: str, metrics: dict[str, ListedMetric], default: str) -> Choice:
     options = {name: metric.label for name, metric in metrics.items()}
     groups = {name: metric.family for name, metric in metrics.items()}
     return Choice(label, options, default if default in options else next(iter(options)), groups)

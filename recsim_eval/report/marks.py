@@ -119,6 +119,13 @@ def dots_and_whiskers(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> li
     ]
 
 
+def hollow_if(field: str, dots: Json) -> None:
+    """Take the filling out of those dots for which `field` is true."""
+    filling = {"condition": {"test": f"datum.{field}", "value": 0}, "value": 1}
+    dots["encoding"] |= {"stroke": dots["encoding"]["color"], "fillOpacity": filling}
+    dots["mark"]["strokeWidth"] = 1.5
+
+
 def paired(x: Json, paints: Mapping[str, Json], form: str) -> list[Json]:
     """Two estimates in each candidate's row, told apart by `series`. A diamond is drawn in ink."""
     symbols = {name: "circle" if "field" in paint else "diamond" for name, paint in paints.items()}
@@ -129,6 +136,7 @@ def paired(x: Json, paints: Mapping[str, Json], form: str) -> list[Json]:
     for (series, paint), offset in zip(paints.items(), (-5, 5), strict=True):
         whisker, dot = dots_and_whiskers(x, rows(), paint, tooltip)
         dot["encoding"]["shape"] = shape
+        hollow_if("rough", dot)
         for part in (whisker, dot):
             part["mark"]["yOffset"] = offset
             part["encoding"]["opacity"] = FADE

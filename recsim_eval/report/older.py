@@ -14,14 +14,6 @@ from recsim_eval.report.parts import Json
 from recsim_eval.studies.folder import Results
 from recsim_eval.studies.rungs import evidence, no_advice
 
-# How the name starts of the statistic that calibration checked, if the log recorded the outcome.
-_CHECKED_BY = {
-    "conversion": "conversions per click",
-    "revenue": "conversions per click",
-    "session_length": "slates per session",
-    "retention": "days between sessions",
-}
-
 
 def completed(results: Results) -> Results:
     summary = results.summary
@@ -35,9 +27,10 @@ def completed(results: Results) -> Results:
 def _evidence(fitted: Json | None) -> Json:
     if not fitted:
         return evidence("invented", ())
-    checked = [check["statistic"] for check in fitted.get("checks", ())]
-    lacking = [o for o, name in _CHECKED_BY.items() if not any(c.startswith(name) for c in checked)]
-    return evidence("calibrated", lacking)
+    # No log records what a recommender does to sessions and returns.
+    sold = any(check["statistic"] == "conversions per click" for check in fitted.get("checks", ()))
+    sales = [] if sold else ["conversion", "revenue"]
+    return evidence("calibrated", [*sales, "session_length", "retention"])
 
 
 def _closed(sentences: list[str], outcome: str, rung: Json) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.report.cast import cast_of
 from recsim_eval.report.glossary import describe_metrics, outcome_choice
+from recsim_eval.studies.findings import has_code
 from recsim_eval.studies.folder import Results
 from recsim_eval.studies.margins import over_worlds
 from recsim_eval.studies.rungs import RUNGS
@@ -115,7 +116,10 @@ class Study:
         return pd.concat(frames, ignore_index=True)
 
     def lifts(self, table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-        """As `by_test`, but with no value where the events are too few to bound the lift."""
+        """As `by_test`, but with no value where the events are too few to bound the lift.
+
+        A lift is `rough` if it rests on few events, in at least half of its worlds.
+        """
         bounded = table[["lift", "lift_low", "lift_high"]].abs().lt(inf).all(axis=1)
         lifts = self.by_test(
             table.assign(lift=table["lift"].where(bounded)), keys, "lift", (-1, inf)
@@ -123,7 +127,12 @@ class Study:
         # The worlds with no lift are those with the fewest events, so the rest are no fair sample.
         lacking = lifts.get("worlds", np.nan) < _SHARE_OF_WORLDS_NEEDED * self.worlds
         lifts.loc[lifts["value"].isna() | lacking, ["value", "low", "high"]] = np.nan
-        return lifts.drop(columns="worlds", errors="ignore")
+        noted = table.assign(rough=_has_few_events(table))
+        rough = pd.concat(
+            (rows.groupby(list(keys))["rough"].mean() >= 0.5).reset_index().assign(test=test)
+            for test, rows in self.each_test(noted)
+        )
+        return lifts.drop(columns="worlds", errors="ignore").merge(rough, "left", [*keys, "test"])
 
     def each_test(self, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         for test in self.tests:
@@ -179,6 +188,13 @@ def _over_worlds(own: pd.DataFrame, keys: Sequence[str], draws: bool) -> pd.Data
     worlds = groups["value"].count()
     figures = pd.DataFrame(means, worlds.index, ["value", "low", "high"], dtype=float)
     return figures.assign(worlds=worlds).reset_index()
+
+
+def _has_few_events(lifts: pd.DataFrame) -> pd.Series:
+    """Before warnings had codes, this was the only note that a lift with an interval could have."""
+    if "warning_codes" not in lifts:
+        return lifts["note"] != ""
+    return has_code(lifts["warning_codes"], "few_events")
 
 
 def own_interval(table: pd.DataFrame, keys: Sequence[str], column: str) -> pd.DataFrame:

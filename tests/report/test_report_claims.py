@@ -32,7 +32,7 @@ def text_of(results, folder):
 
 def lifts(results, *worlds):
     table = pd.DataFrame(worlds, columns=["lift", "lift_low", "lift_high"])
-    table = table.assign(replicate=range(len(worlds)), key="a")
+    table = table.assign(replicate=range(len(worlds)), key="a", warning_codes="")
     found = Study(results, None).lifts(table, ["key"]).set_index("test")
     return {test: list(row) for test, row in found[["value", "low", "high"]].iterrows()}
 
@@ -76,6 +76,14 @@ def handmade(saved, tmp_path_factory):
     results.tables["real_offline"] = real
     write_report(results, folder)
     return folder, real
+
+
+def test_a_lift_is_rough_where_half_of_its_worlds_have_few_events(results):
+    codes = ["few_events", "", "", "unbounded few_events", "few_events", ""]
+    table = pd.DataFrame({"key": [*"aaabbb"], "replicate": [0, 1, 2] * 2, "warning_codes": codes})
+    found = Study(results, None).lifts(table.assign(lift=0, lift_low=-1, lift_high=1), ["key"])
+    rough = found[found["rough"]]
+    assert sorted(rough["key"] + rough["test"]) == ["a0", "b0", "b1", "bmean"]
 
 
 def test_a_segment_with_too_few_events_says_so_in_place_of_a_dot(handmade, open_report):
@@ -126,9 +134,15 @@ def test_an_unrecorded_outcome_gets_no_advice(results):
     results.summary["evidence"] = evidence("twin", ["conversion"])
     content = content_of(results, 1)
     assert content.facts["tiles"].make("conversion", "ndcg@10") == {}
-    assert len(content.facts["tiles"].make("ctr", "ndcg@10")) == 4
+    assert "Best offline, by NDCG@10" in content.facts["tiles"].make("ctr", "ndcg@10")
     row = content.tables["outcomes"][0].rows[1]
     assert [cell.text for cell in row] == ["conversion (assumed)", "no advice", "n/a", "n/a", "n/a"]
+
+
+def test_no_winner_is_said_by_the_verdict_and_not_again_by_its_tiles(results):
+    results.summary["outcomes"]["ctr"] |= {"winner": None, "leader": None, "trust": None}
+    tiles = content_of(results, 1).facts["tiles"].make("ctr", "ndcg@10")
+    assert list(tiles) == ["Best offline, by NDCG@10"]
 
 
 def test_real_scores_stand_beside_simulated_ones(handmade, open_report):
@@ -173,13 +187,13 @@ def test_an_older_study_never_passes_off_ndcgs_verdict_as_another_metrics():
 
 def test_an_older_calibrated_study_gives_no_advice_on_what_its_log_lacked():
     results = read_results(STORED / "study")
-    check = {"statistic": "slates per session", "real": 2, "simulated": 2}
+    check = {"statistic": "click rate", "real": 2, "simulated": 2}
     results.config["world"]["fitted"] = {"checks": [check | {"real_low": 1, "real_high": 3}]}
     verdict = content_of(results, 1).facts["verdict"].make
     unadvised = [
         o for o in results.summary["outcomes"] if "no advice" in verdict(o, "ips").sentences[0]
     ]
-    assert unadvised == ["conversion", "revenue", "retention"]
+    assert unadvised == ["conversion", "revenue", "session_length", "retention"]
 
 
 def test_an_older_sweep_has_a_verdict_on_each_metric():

@@ -9,22 +9,23 @@ from recsim_eval.report.study import Study
 
 _OUTCOME, _ARM, _TEST = word("outcome"), word("arm"), word("test")
 _SOURCES = {"abtest": "A/B test", "truth": "Truth (privileged)"}
+_ROUGH = "A hollow dot rests on few events, so it is rough."
 _OF_ONE_ARM = {"outcome": "outcome", "candidate": "arm", "test": "test"}
 
 
 def section(study: Study) -> Content:
     charts = {"lifts": _lifts(study), "retention": _retention(study)}
-    arms = [name for name in study.cast if name != study.control]
-    first = next((name for name in (study.leader, *arms) if name in arms), study.control)
-    one = Choice("Candidate", study.labels, study.control, argument="candidate", follows="focus")
+    banded = Choice("Candidate", study.labels, study.control, argument="candidate", follows="focus")
     choices = {
         "test": Choice("Show", study.tests, next(iter(study.tests)), argument="replicate"),
-        "arm": one._replace(default=str(first)),
-        "banded": one,
+        "banded": banded,
     }
-    makers = {"lift_by_day": _by_day, "lift_by_segment": _by_segment}
-    charts |= {name: make(study) for name, make in makers.items() if arms and name in study.tables}
-    return Content(charts, choices=choices, facts={"arms": arms})
+    if arms := {name: label for name, label in study.labels.items() if name != study.control}:
+        first = next(name for name in (study.leader, *arms) if name in arms)
+        choices["arm"] = banded._replace(options=arms, default=str(first))
+        makers = {"lift_by_day": _by_day, "lift_by_segment": _by_segment}
+        charts |= {name: make(study) for name, make in makers.items() if name in study.tables}
+    return Content(charts, choices=choices)
 
 
 def overall_lifts(study: Study) -> pd.DataFrame:
@@ -43,7 +44,7 @@ def _lifts(study: Study) -> Chart:
     frame = _plotted(study, overall_lifts(study), ["outcome", "test"])
     truth = frame["value"].where(frame["source"] == "truth")
     place = -truth.groupby([frame["outcome"], frame["test"], frame["label"]]).transform("max")
-    frame = frame.assign(place=place, series=frame["source"].map(_SOURCES))
+    frame = frame.assign(place=place.fillna(1), series=frame["source"].map(_SOURCES))
     x = marks.amount("value", f"Lift in {_OUTCOME}", "+.1~%", zero=True)
     colour = marks.by_candidate(study.cast, "color", legend=False)
     paints = {_SOURCES["abtest"]: colour, _SOURCES["truth"]: {"value": marks.INK}}
@@ -53,7 +54,7 @@ def _lifts(study: Study) -> Chart:
     parts = [marks.zero_line("x"), *marks.paired(x, paints, "+.1%"), untold]
     return Chart(
         f"Lift in {_OUTCOME} over {study.labels[study.control]}, {_TEST}",
-        study.test_intervals,
+        f"{study.test_intervals} {_ROUGH}",
         marks.layers("lifts", {"step": 30}, *parts),
         {"lifts": Feed(frame.drop(columns="candidate"), {"outcome": "outcome", "test": "test"})},
         f"No lift can be measured: the control has no {_OUTCOME} or too few to tell, "
@@ -106,9 +107,10 @@ def _by_day(study: Study) -> Chart:
     )
     colour = marks.by_candidate(study.cast, "color", legend=False)
     curve = marks.line_and_band(x, y, colour, marks.tips({"day": "Day"}, "Lift", "+.1%"))
+    marks.hollow_if("rough", curve[-1])
     return Chart(
         f"A/B lift of {_ARM} in {_OUTCOME}, by day, {_TEST}",
-        f"Each day by itself. A day with no dot has too few events to tell. {study.test_intervals}",
+        f"{study.test_intervals} {_ROUGH} A day with no dot has too few to tell.",
         marks.layers("rows", 200, marks.zero_line("y"), *curve),
         {"rows": _of_one_arm(study, "lift_by_day", "day")},
         _no_lift(study),
@@ -120,10 +122,11 @@ def _by_segment(study: Study) -> Chart:
     colour = marks.by_candidate(study.cast, "color", legend=False)
     tooltip = marks.tips({"segment": "Segment"}, "Lift", "+.1%")
     dots = marks.dots_and_whiskers(x, marks.rows("segment"), colour, tooltip)
+    marks.hollow_if("rough", dots[-1])
     untold = marks.in_words(TOO_FEW.text, marks.rows("segment"))
     return Chart(
         f"A/B lift of {_ARM} in {_OUTCOME}, by segment, {_TEST}",
-        f"Segments are fixed before the test. {study.test_intervals}",
+        f"Segments are fixed before the test. {study.test_intervals} {_ROUGH}",
         marks.layers("rows", 200, marks.zero_line("x"), *dots, untold),
         {"rows": _of_one_arm(study, "lift_by_segment", "segment")},
         _no_lift(study),

@@ -15,7 +15,7 @@ _TRADED = ("diversity", "novelty", "coverage")
 _BEST_TINT = "#0072B222"
 
 
-class Column(NamedTuple):
+class ScoreColumn(NamedTuple):
     title: Cell
     cells: dict[str, Cell]  # by candidate
 
@@ -24,7 +24,7 @@ class Column(NamedTuple):
         return self.title if candidate is None else self.cells.get(candidate, MISSING)
 
 
-Cells = Callable[[str | None], Cell | Varied]  # as `Column.cell`
+Cells = Callable[[str | None], Cell | Varied]  # as `ScoreColumn.cell`
 
 
 def section(study: Study) -> Content:
@@ -50,27 +50,27 @@ def section(study: Study) -> Content:
     )
 
 
-def score_columns(study: Study, scores: pd.DataFrame) -> dict[str, Column]:
+def score_columns(study: Study, scores: pd.DataFrame) -> dict[str, ScoreColumn]:
     return {
         str(name): _column(study, study.metrics[str(name)].cell, rows)
         for name, rows in scores.groupby("metric", sort=False)
     }
 
 
-def varying(by: list[str], column: Callable[..., Column]) -> Cells:
+def varying(by: list[str], column: Callable[..., ScoreColumn]) -> Cells:
     """The column that `column` gives for the values of the choices `by`."""
     return lambda candidate: Varied(by, lambda *values: column(*values).cell(candidate))
 
 
 def _overview(
-    study: Study, truth: dict[str, Column], scores: dict[str, Column], depth: str
+    study: Study, truth: dict[str, ScoreColumn], scores: dict[str, ScoreColumn], depth: str
 ) -> list[Cells]:
     """The chosen outcome and metric, then a few others. The headline fills in for a repeat."""
 
-    def unless_chosen(name: str, metric: str) -> Column:
+    def unless_chosen(name: str, metric: str) -> ScoreColumn:
         return scores[study.headline if name == metric else name]
 
-    def forecast(metric: str, outcome: str) -> Column:
+    def forecast(metric: str, outcome: str) -> ScoreColumn:
         own = f"recommended:{outcome}"
         return unless_chosen(own if own in scores else "recommended", metric)
 
@@ -86,7 +86,7 @@ def _overview(
     ]
 
 
-def _column(study: Study, title: Cell, rows: pd.DataFrame) -> Column:
+def _column(study: Study, title: Cell, rows: pd.DataFrame) -> ScoreColumn:
     found = {name: figures for name, *figures in rows[["candidate", "value", "low", "high"]].values}
     form = four_figures(value for value, _, _ in found.values())
     cells = {name: number(form, *figures) for name, figures in found.items()}
@@ -98,7 +98,7 @@ def _column(study: Study, title: Cell, rows: pd.DataFrame) -> Column:
         if 0 < worlds < study.worlds:
             detail = ", ".join(filter(None, [cells[name].detail, f"in {worlds} of the worlds"]))
             cells[name] = cells[name]._replace(detail=detail)
-    return Column(title, cells)
+    return ScoreColumn(title, cells)
 
 
 def by_candidate(study: Study, columns: list[Cells]) -> Table:

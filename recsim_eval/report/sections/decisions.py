@@ -19,6 +19,7 @@ from recsim_eval.report.parts import Cell, Content, Table
 from recsim_eval.report.sections.abtest import overall_lifts
 from recsim_eval.report.study import MEAN, Study
 
+_LIFT = ("value", "low", "high", "rough")
 _DECISIONS = ("ship", "inconclusive", "do not ship")
 _TIMES = "{:,.1f}×".format
 _PLANNING = {
@@ -53,7 +54,7 @@ def _lifts(study: Study) -> list[Table]:
     tables = []
     for (outcome, test), group in overall_lifts(study).groupby(["outcome", "test"], sort=False):
         lifts = {
-            (row["candidate"], row["source"]): lift_cell(row["value"], row["low"], row["high"])
+            (row["candidate"], row["source"]): lift_cell(*(row[key] for key in _LIFT))
             for row in group.to_dict("records")
         }
         header = [*heading("Candidate", "A/B lift"), Cell("True lift", tags=["privileged"])]

@@ -141,15 +141,14 @@ def _estimates(study: Study, table: pd.DataFrame) -> Chart:
     colour = marks.by_candidate(study.cast, "color", legend=False)
     tooltip = marks.tips({"estimator": "Estimator"}, "Estimate", ".4~r")
     whiskers, dots = marks.dots_and_whiskers(x, marks.rows("estimator"), colour, tooltip)
-    hollow = dots["mark"] | {"filled": False, "fill": "white", "strokeWidth": 2}
-    doubted = dots | {"mark": hollow, "transform": [{"filter": "datum.warned"}]}
+    marks.hollow_if("warned", dots)
     often = " in at least half of the worlds" * (study.worlds > 1)
     return Chart(
         f"Off-policy estimates of {word('reward')} for {word('candidate')}",
         f"A hollow dot came with a warning{often}. Clicks, conversions and revenue are per shown "
         "item. Only recommended forecasts a whole test: the others hold users as they were in "
         f"the log. {study.intervals}",
-        marks.layers("rows", {"step": 22}, whiskers, dots, doubted),
+        marks.layers("rows", {"step": 22}, whiskers, dots),
         {"rows": Feed(frame, {"candidate": "candidate", "reward": "reward"})},
         f"The log gives no estimate of {word('reward')} for {word('candidate')}.",
     )

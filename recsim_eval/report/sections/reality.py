@@ -7,7 +7,7 @@ import pandas as pd
 from recsim_eval.report import marks
 from recsim_eval.report.cells import LIFT, MISSING, four_figures, number
 from recsim_eval.report.parts import Cell, Chart, Content, Feed, Varied, word
-from recsim_eval.report.sections.dashboard import Column, by_candidate, varying
+from recsim_eval.report.sections.dashboard import ScoreColumn, by_candidate, varying
 from recsim_eval.report.study import Study, own_interval
 from recsim_eval.studies.reality import compare_with_reality
 
@@ -24,7 +24,7 @@ def section(study: Study) -> Content:
     both = pd.concat([real.assign(series=_REAL), simulated.assign(series=_SIMULATED)])
     columns = {str(metric): _columns(str(metric), rows) for metric, rows in both.groupby("metric")}
 
-    def column(index: int, metric: str) -> Column:
+    def column(index: int, metric: str) -> ScoreColumn:
         return columns.get(metric, _columns(metric, both[:0]))[index]
 
     table = by_candidate(study, [varying(["metric"], partial(column, i)) for i in range(3)])
@@ -43,7 +43,7 @@ def _likeness(study: Study, metric: str) -> tuple[str, bool]:
     return f"The real log gives no score on {metric}. Choose another metric.", False
 
 
-def _columns(metric: str, rows: pd.DataFrame) -> list[Column]:
+def _columns(metric: str, rows: pd.DataFrame) -> list[ScoreColumn]:
     form = four_figures(rows["value"])
     real, simulated = (
         {
@@ -60,9 +60,9 @@ def _columns(metric: str, rows: pd.DataFrame) -> list[Column]:
         if cell.value
     }
     return [
-        Column(Cell(f"Real {metric}"), real),
-        Column(Cell(f"Simulated {metric}"), simulated),
-        Column(Cell("Simulated is off by"), off),
+        ScoreColumn(Cell(f"Real {metric}"), real),
+        ScoreColumn(Cell(f"Simulated {metric}"), simulated),
+        ScoreColumn(Cell("Simulated is off by"), off),
     ]
 
 

@@ -62,17 +62,20 @@ def _name(study: Study, metric: str) -> str:
 
 
 def _tiles(study: Study, outcome: str, metric: str) -> dict[str, Cell]:
-    """Where there is nothing to win, the verdict has said so, and tiles would only repeat it."""
-    found = study.summary["outcomes"][outcome]
-    if found["leader"] is None or outcome in study.unrecorded:
+    """Where there is no answer, the verdict has said so, and a tile would only repeat it."""
+    if outcome in study.unrecorded:
         return {}
-    view, words = found["by_metric"][metric], study.outcomes[outcome]
-    return {
-        f"Best online, on {words}": _winner(study, found),
-        f"Best offline, by {_name(study, metric)}": _pick(study, metric, view["picks"]),
-        "Cost of shipping the offline pick": _cost(study, found["leader"], view),
-        f"Offline metric to trust for {words}": _trust(study, found["trust"]),
-    }
+    found, words = study.summary["outcomes"][outcome], study.outcomes[outcome]
+    view, tiles = found["by_metric"][metric], {}
+    if found["winner"] is not None:
+        tiles[f"Best online, on {words}"] = _winner(study, found)
+    if len(view["picks"]) == 1:
+        tiles[f"Best offline, by {_name(study, metric)}"] = _pick(study, metric, *view["picks"])
+        if view["cost"] and found["leader"] is not None:
+            tiles["Cost of shipping the offline pick"] = _cost(study, found["leader"], view)
+    if found["trust"]:
+        tiles[f"Offline metric to trust for {words}"] = _trust(study, found["trust"])
+    return tiles
 
 
 def _winner(study: Study, found: Json) -> Cell:
@@ -85,32 +88,26 @@ def _winner(study: Study, found: Json) -> Cell:
     return Cell("Too close to call", listing(level))
 
 
-def _pick(study: Study, metric: str, picks: list[str]) -> Cell:
-    if len(picks) != 1:
-        return Cell("No single pick", listing([study.labels[name] for name in picks]))
+def _pick(study: Study, metric: str, pick: str) -> Cell:
     best = "lowest" if study.metrics[metric].lower_is_better else "highest"
     detail = f"{best} mean score on the simulated log"
-    return candidate_cell(study.cast[picks[0]])._replace(detail=detail)
+    return candidate_cell(study.cast[pick])._replace(detail=detail)
 
 
 def _cost(study: Study, leader: str, view: Json) -> Cell:
-    cost, picks = view["cost"], view["picks"]
-    if cost is None or len(picks) != 1:
-        return Cell("n/a")
-    if picks == [leader]:
+    cost = view["cost"]
+    if view["picks"] == [leader]:
         return Cell("None", "it leads online too")
     if cost["low"] is None:
         return Cell(percent(cost["value"]), "with no interval")
     if cost["low"] <= 0:
-        return Cell("Not shown", f"at most {percent(cost['high'])}" * bool(cost["high"]))
+        return Cell("Unclear", f"from nothing to {percent(cost['high'])}" * bool(cost["high"]))
     over = cost.get("over", "over worlds" if study.worlds > 1 else "in this one world")
     span = f"95% interval {percent(cost['low'])} to {percent(cost['high'])}, {over}"
     return Cell(percent(cost["value"]), span)
 
 
-def _trust(study: Study, trust: Json | None) -> Cell:
-    if not trust:
-        return Cell("None shown", "by the evidence of this study")
+def _trust(study: Study, trust: Json) -> Cell:
     metric = study.metrics[trust["metric"]]
     why = metric.meaning if trust["switch"] else "keep it: no other is shown to do better"
     return metric.cell._replace(detail=why)

@@ -30,6 +30,7 @@ _PARTS = {
     "repetition": ("Repetition", "How much less an item attracts once seen and passed over."),
     "context": ("Context", "How device and hour change attention and taste."),
     "organic": ("Organic", "What users find and buy without the recommender."),
+    "response": ("Responses", "Your own model of what attracts and pleases."),
     "matrix": ("The matrix", "Real people's answers to every item, and how they become clicks."),
     "twin": ("The twin", "The source log's users and items, and what was learnt about them."),
 }  # fmt: skip
@@ -66,7 +67,7 @@ def section(results: Results) -> Content:
     facts = {
         "rung": _RUNG_NAMES[results.summary["evidence"]["rung"]],
         "calibrated": bool(fitted),
-        "assumed": fitted.get("assumed", []),
+        "assumed": (config["world"].get("twin") or fitted).get("assumed", []),
         "config_text": listed if len(listed) <= _LARGEST_LISTING_BYTES else "",
         "config_file": b64encode(whole).decode() if len(whole) <= _LARGEST_CONFIG_BYTES else "",
     }
@@ -117,7 +118,7 @@ def _settings(value: Any, nested: bool = False) -> str:
     rest = ", ".join(
         f"{key} {_settings(inner, True)}"
         for key, inner in value.items()
-        if key != "kind" and inner not in (None, {}, [])
+        if key not in ("kind", "assumed") and inner not in (None, {}, [])
     )
     if "kind" in value:
         return f"{value['kind']} ({rest})" if rest else str(value["kind"])
