@@ -46,7 +46,7 @@ def print_report(result: ValidationResult, asked: list[str]) -> None:
             _print_predictions(found, result.summary["in_percent"])
         say()
     say(
-        "correlation: with the true lift, allowing for each test's noise. same sign and tau: "
+        "correlation: with the true lift, allowing for the errors given. same sign and tau: "
         "with the measured lift, and in brackets what a perfect metric would get in that noise. "
         "All of it holds only for treatments like those that were chosen for a test."
     )

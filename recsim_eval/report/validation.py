@@ -39,7 +39,7 @@ def validation_page(tables: Mapping[str, pd.DataFrame], summary: Json) -> str:
         _tables({**tables, "agreement": ranked}, summary["in_percent"]),
         choices,
     )
-    counts = agreement[["tests", "treatments"]].max().to_dict()
+    counts = {name: agreement[name].max() for name in ("tests", "treatments")}
     return render_page("validation.html", content, summary=summary, version=__version__, **counts)
 
 

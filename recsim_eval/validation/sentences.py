@@ -107,7 +107,9 @@ def _lead(comparisons: pd.DataFrame) -> Iterator[str]:
 def _settling(more: float) -> str:
     if isnan(more):
         return f"It is so slight that {MOST_MORE_TESTS:,} more tests might not settle it."
-    return f"If it is as large as it looks, about {more:,.0f} more tests would settle it."
+    rounded = float(f"{more:.2g}")
+    tests = f"{rounded:,.0f} more test{'s' * (more > 1)}"
+    return f"If it is as large as it looks, about {tests} would settle it."
 
 
 def _rule(past: PastTests, best: Judged, rules: pd.DataFrame) -> str:

@@ -84,9 +84,11 @@ def test_bad_input_gets_one_message(cli, more, words):
 
 
 def test_a_folder_is_replaced_only_by_force_and_names_stay_text(cli):
-    name = "=<img src=x onerror=alert(1)>"
+    name = "=</script><img src=x onerror=alert(1)>"
     history().rename(columns={"ndcg": name}).to_csv("tests.csv", index=False)
     command = ["validate", "tests.csv", "--offline", name, "--online", "ctr", "--out", "out"]
     assert [cli(*command)[0], cli(*command)[0], cli(*command, "--force")[0]] == [0, 2, 0]
     assert pd.read_csv("out/agreement.csv")["metric"].item() == f"'{name}"
-    assert "<img src=x" not in Path("out/report.html").read_text("utf-8")
+    page = Path("out/report.html").read_text("utf-8")
+    assert "<img" not in page.partition("<script")[0]
+    assert "</script><img" not in page
