@@ -108,7 +108,7 @@ def _settling(more: float) -> str:
     if isnan(more):
         return f"It is so slight that {MOST_MORE_TESTS:,} more tests might not settle it."
     rounded = float(f"{more:.2g}")
-    tests = f"{rounded:,.0f} more test{'s' * (more > 1)}"
+    tests = f"{rounded:,.0f} more test{'s' * (rounded > 1)}"
     return f"If it is as large as it looks, about {tests} would settle it."
 
 
