@@ -6,9 +6,10 @@ from pydantic import Field, JsonValue, StringConstraints
 
 from recsim_eval.abtest.spec import TestSettings
 from recsim_eval.config.defaults import USUAL_CANDIDATES
+from recsim_eval.config.mixture import Mixture, PolicySpec
 from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.spec import KIND_ALONE, Spec
-from recsim_eval.policies.spec import EpsilonGreedy, PolicySpec
+from recsim_eval.policies.spec import EpsilonGreedy
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.baselines import Popularity
 from recsim_eval.recommenders.spec import RecommenderSpec
@@ -83,5 +84,7 @@ class StudyConfig(Spec):
 
     def recommenders(self) -> list[Recommender]:
         """Every recommender in the study, wrapped ones included."""
-        specs = [self.logging.recommender, *self.candidates.values()]
+        specs: list[Recommender] = [self.logging.recommender, *self.candidates.values()]
+        for policy in (self.logging.policy, *self.online.policies.values()):
+            specs += policy.recommenders() if isinstance(policy, Mixture) else []
         return [part for spec in specs for part in spec.parts()]

@@ -1,11 +1,14 @@
 """What each user did on each day of an experiment."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
+
+if TYPE_CHECKING:
+    from recsim_eval.core.serving import Sales
 
 
 class Activity(NamedTuple):
@@ -43,3 +46,12 @@ class Activity(NamedTuple):
             conversions=count(*sales),
             revenue=count(*sales, log.responses.revenue[converted]),
         )
+
+    def with_sales(self, sales: "Sales", users: Ints, start: float) -> "Activity":
+        """With more conversions, in a period from `start` on. `users` rise, one for each column."""
+        own = np.isin(sales.user, users)
+        cells = (sales.time[own] - start).astype(np.int64), np.searchsorted(users, sales.user[own])
+        conversions, revenue = self.conversions.copy(), self.revenue.copy()
+        np.add.at(conversions, cells, 1)
+        np.add.at(revenue, cells, sales.revenue[own])
+        return self._replace(conversions=conversions, revenue=revenue)

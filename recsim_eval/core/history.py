@@ -6,6 +6,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.ranking import ItemSets
 
 
 class History(NamedTuple):
@@ -56,6 +57,15 @@ class Eligibility(NamedTuple):
         """How many items each user may be shown."""
         counts: Ints = len(self.released_items) - self.exclude_clicked * self.history.length[users]
         return counts
+
+    def barred(self, users: Ints) -> ItemSets:
+        """What may no longer be shown to these users. Others' sets are left empty."""
+        offsets = np.zeros(len(self.history.latest) + 1, np.int64)
+        offsets[users + 1] = counts = self.history.length[users] * self.exclude_clicked
+        np.cumsum(offsets, out=offsets)
+        items = np.empty(offsets[-1], np.int32)
+        self.history.newest_first(users, offsets[users], counts, items)
+        return ItemSets(offsets, items)
 
     def allows(self, users: Ints, items: Ints) -> Bools:
         """For each of a user's (users, k) items."""

@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
 
 OUTCOMES: Mapping[str, Outcome] = {
     "ctr": Outcome("CTR", "clicks per shown item", "clicks", "shown", most=1),
+    # With `world.organic`, these two also count what users buy without a click.
     "conversion": Outcome("conversion", "conversions per assigned user", "conversions"),
     "revenue": Outcome("revenue", "revenue per assigned user", "revenue"),
     "session_length": Outcome("session length", "slates per session", "slates", "sessions"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
@@ -10,7 +10,7 @@ from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 if TYPE_CHECKING:
     from recsim_eval.core.log import Log
     from recsim_eval.core.requests import Requests
-    from recsim_eval.core.serving import Action, Offer, Reactions
+    from recsim_eval.core.serving import Action, Offer, Reactions, Sales
     from recsim_eval.core.stream import Stream
 
 
@@ -85,6 +85,9 @@ class World(Protocol):
 
     def pass_night(self) -> None: ...
 
+    def organic_sales(self, since: float) -> Sales | None:
+        """What users bought on their own from then until last midnight, if they ever do."""
+
     def fork(self, stream: Stream | None = None) -> Self:
         """An independent copy. Forks on the same stream have the same luck."""
 
@@ -96,6 +99,13 @@ class World(Protocol):
     @property
     def examination(self) -> Floats:
         """The chance that each rank is examined when nothing above it is clicked."""
+
+    @property
+    def causes(self) -> list[str]:
+        """The optional mechanisms that are on and that change what is clicked."""
+
+    def without(self, causes: Collection[str]) -> Self:
+        """A fork with those switched off."""
 
     def without_position_bias(self) -> Self:
         """A fork whose users spread the same attention evenly over the ranks."""

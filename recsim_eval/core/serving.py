@@ -49,3 +49,11 @@ class Reactions(NamedTuple):
     def blank(cls, rows: int, slate_size: int) -> Self:
         shape = (3, rows, slate_size)
         return cls(*np.zeros(shape, bool), *np.zeros(shape))
+
+
+class Sales(NamedTuple):
+    """Purchases that followed no click, with an entry for each."""
+
+    user: Ints
+    time: Floats
+    revenue: Floats

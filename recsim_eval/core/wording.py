@@ -13,8 +13,12 @@ CAUSE_NAMES = {
     "exposure_bias": "exposure bias",
     "metric": "the metric's own form and noise",
     "dynamics": "users changing over time",
+    "repetition": "users tiring of repeated items",
+    "context": "the device and the hour",
+    "intent": "intent within sessions",
     "serving": "retraining or exploring online",
     "objective": "clicks being the wrong objective",
+    "organic": "sales that would have happened anyway",
     "ab_noise": "the A/B test's noise",
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Ints
 from recsim_eval.core.history import Eligibility
 from recsim_eval.core.log import Log
@@ -45,6 +46,13 @@ class Arm:
     def count(self, days: int) -> None:
         """Keep each user's activity for that many days from now."""
         self.tally = Tally.blank(self.platform.time, days, len(self.users))
+
+    @property
+    def activity(self) -> Activity:
+        """All that was counted, once those days are over, with what users bought on their own."""
+        counted, start = self.tally.activity, self.tally.start
+        sales = self.platform.world.organic_sales(start)
+        return counted if sales is None else counted.with_sales(sales, self.users, start)
 
     def advance(self, until: float) -> None:
         """Serve every slate that falls due before `until`, which is within the current day."""

@@ -12,10 +12,11 @@ from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm, Sink
 from recsim_eval.engine.clock import Clock
-from recsim_eval.engine.learning import Retraining, Trainer, every, keep_learning
+from recsim_eval.engine.learning import Retraining, Trainer, every, keep_learning, with_models
 from recsim_eval.engine.log_buffer import LogBuffer
 from recsim_eval.engine.platform import Platform
 from recsim_eval.engine.recorder import Recorder
+from recsim_eval.policies.mixture import MixedPolicy
 from recsim_eval.policies.spec import Uniform
 
 
@@ -119,6 +120,7 @@ class Production:
 
         first = warm_up(self.platform, warmup_days)
         arm.deploy(trainer(first, self.platform), period)
+        arm.policy = with_models(arm.policy, first, self.platform.stream)
         if arm.policy.update_days:
             arm.policy = arm.policy.learn(first)
         note()
@@ -131,6 +133,10 @@ class Production:
         return self._kept.log
 
     def stream_to(self, sink: Sink, clicks_suffice: bool) -> None:
+        if isinstance(policy := self._arm.policy, MixedPolicy):
+            own = (member.recommender for member in policy.members)
+            clicks_suffice &= all(spec.clicks_suffice for spec in own if spec)
+
         def keep(part: Log) -> None:
             if part.start < self._keep_until:
                 self._kept.append(part.clicked_rows() if clicks_suffice else part)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim_eval.core.arrays import Ints
+from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.compiled_stream import linked_kernel
 from recsim_eval.core.history import Eligibility, remember
 from recsim_eval.core.jit import helper
@@ -36,6 +36,7 @@ class Responding(NamedTuple):
     browsing: Browsing
     terms: Terms
     looks: Ints
+    examination: Floats  # of one row
     odds: LogOdds  # of one row
     reactions: Reactions  # of one row
 
@@ -47,8 +48,8 @@ def responding_in(world: World, slate_size: int) -> Responding | None:
     if not isinstance(world.responses, InventedResponses):
         return None
     looks, odds = np.empty(slate_size + 1, np.int32), LogOdds.blank((1, slate_size))
-    reactions = Reactions.blank(1, slate_size)
-    return Responding(world.browsing, world.responses.terms, looks, odds, reactions)
+    seen, reactions = world.browsing.click_model.examination[None], Reactions.blank(1, slate_size)
+    return Responding(world.browsing, world.responses.terms, looks, seen, odds, reactions)
 
 
 @linked_kernel
@@ -108,10 +109,11 @@ def _read_rankings(position: int, serving: Serving) -> bool:
 @helper
 def _respond(when: np.uint64, user: int, size: int, slate: Ints, responding: Responding) -> int:
     browsing, looks, odds = responding.browsing, responding.looks, responding.odds
-    n_looks = choose_ranks(when, 0, size, browsing, looks, responding.reactions)
+    examination, reactions = responding.examination, responding.reactions
+    n_looks = choose_ranks(when, 0, size, examination, browsing, looks, reactions)
     for turn in range(n_looks):
         set_odds(user, slate[0, looks[turn]], 0, looks[turn], responding.terms, odds)
-    return read(when, user, 0, slate, looks, n_looks, odds, browsing, responding.reactions)
+    return read(when, user, 0, slate, looks, n_looks, odds, browsing, reactions)
 
 
 @helper

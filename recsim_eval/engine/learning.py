@@ -5,10 +5,13 @@ from math import ceil
 from typing import NamedTuple, Protocol
 
 from recsim_eval.core.log import Log, merge
-from recsim_eval.core.protocols import Model
+from recsim_eval.core.protocols import Model, Policy
+from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm
 from recsim_eval.engine.clock import Clock
 from recsim_eval.engine.platform import Platform
+from recsim_eval.policies.mixture import MixedPolicy
+from recsim_eval.recommenders.base import Fitter
 
 Trainer = Callable[[Log, Platform], Model]
 
@@ -38,6 +41,13 @@ def every(period_days: float, start: float, end: float) -> list[float]:
     return [time for time in times if time < end]
 
 
+def with_models(policy: Policy, log: Log, stream: Stream) -> Policy:
+    """The policy, with any recommenders of its own fitted on this log."""
+    if not isinstance(policy, MixedPolicy):
+        return policy
+    return policy.refitted(Fitter(log, stream.child(f"mixture at {log.end}")).fit)
+
+
 def keep_learning(
     clock: Clock,
     arm: Arm,
@@ -51,8 +61,9 @@ def keep_learning(
         period, trainer, traffic = retraining
 
         def refit() -> None:
-            model = trainer(traffic.log.before(platform.time), platform)
-            arm.deploy(model, min(platform.time + period, until))
+            known = traffic.log.before(platform.time)
+            arm.deploy(trainer(known, platform), min(platform.time + period, until))
+            arm.policy = with_models(arm.policy, known, platform.stream)
             changed()
 
         clock.at(every(period, platform.time, until), refit)

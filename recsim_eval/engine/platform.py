@@ -1,5 +1,6 @@
 """A world and what its platform remembers, at one moment: everything that a fork has to copy."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -37,6 +38,10 @@ class Platform:
         world, history = self.world.fork(stream), self.history.copy()
         return replace(self, world=world, stream=stream or self.stream, history=history)
 
+    def without(self, causes: Collection[str]) -> Self:
+        """Privileged: a fork whose world has these mechanisms switched off."""
+        return replace(self, world=self.world.without(causes), history=self.history.copy())
+
     @property
     def everyone(self) -> Ints:
         return np.arange(len(self.history.latest))
@@ -62,10 +67,4 @@ class Platform:
         return Requests(users, *self.world.whereabouts(users), recent, self.world.context(users))
 
     def barred(self, users: Ints) -> ItemSets:
-        """What may no longer be shown to these users. Others' sets are left empty."""
-        offsets = np.zeros(len(self.history.latest) + 1, np.int64)
-        offsets[users + 1] = counts = self.history.length[users] * self.exclude_clicked
-        np.cumsum(offsets, out=offsets)
-        items = np.empty(offsets[-1], np.int32)
-        self.history.newest_first(users, offsets[users], counts, items)
-        return ItemSets(offsets, items)
+        return self.eligibility().barred(users)

@@ -1,14 +1,21 @@
 """The family of policies, which turn a recommender's ranking into slates."""
 
-from typing import Annotated, Literal
+from __future__ import annotations
 
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 from pydantic import Field
 
+from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.protocols import Policy
 from recsim_eval.core.spec import Spec
 from recsim_eval.policies.rule import SlateRule
+
+if TYPE_CHECKING:
+    from recsim_eval.policies.bandits import Bandit
 
 
 class _Rule(Spec):
@@ -66,6 +73,47 @@ class Uniform(_Rule):
         return SlateRule(1.0, 0)
 
 
+class _Learner(Spec):
+    pool: int = Field(
+        100, ge=1, le=1000, description="How many of the recommender's best items it chooses among."
+    )
+    update_hours: float = Field(6.0, ge=0.25, description="Time between looks at new clicks.")
+
+    def depth(self, slate_size: int) -> int:
+        return max(self.pool, slate_size)
+
+    def _ignorant(self, slate_size: int) -> tuple[int, float, Floats, int]:
+        return self.depth(slate_size), self.update_hours / 24, np.zeros((2, 1, slate_size)), 0
+
+
+class Thompson(_Learner):
+    """A bandit that ranks items by a draw from the posterior of their click rates."""
+
+    kind: Literal["thompson"] = "thompson"
+    draws: int = Field(
+        128, ge=2, le=4096, description="Posterior draws at each update. A request gets one."
+    )
+
+    def start(self, slate_size: int) -> Bandit:
+        from recsim_eval.policies.bandits import ThompsonBandit
+
+        return ThompsonBandit(*self._ignorant(slate_size), self.draws)
+
+
+class Ucb(_Learner):
+    """A bandit that ranks items by an upper confidence bound on their click rates."""
+
+    kind: Literal["ucb"] = "ucb"
+    exploration: float = Field(
+        1.0, ge=0, le=100, description="Scales the bound's width. 0 ranks by the posterior mean."
+    )
+
+    def start(self, slate_size: int) -> Bandit:
+        from recsim_eval.policies.bandits import UcbBandit
+
+        return UcbBandit(*self._ignorant(slate_size), self.exploration)
+
+
 class PythonPolicy(Plugin):
     """Your own class, with `act(requests, ranking, k, luck)` and perhaps `update(log)`."""
 
@@ -87,6 +135,4 @@ class PythonPolicy(Plugin):
         return CustomPolicy(own, self.label, self.depth(slate_size), period)
 
 
-PolicySpec = Annotated[
-    Greedy | EpsilonGreedy | Softmax | Uniform | PythonPolicy, Field(discriminator="kind")
-]
+BuiltInPolicy = Greedy | EpsilonGreedy | Softmax | Uniform | Thompson | Ucb

@@ -1,6 +1,6 @@
 """Compares offline orderings with the true one in each replicate, then averages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +15,7 @@ from recsim_eval.studies.margins import mean_tau, over_replicates
 from recsim_eval.studies.ranks import kendall_tau, shortlist_outcome, spearman
 from recsim_eval.studies.scoring import Record
 
+WITHOUT = "without "  # starts the name of a replay with a mechanism, and all later ones, off
 _MOST_IN_A_SHORTLIST = 10
 
 
@@ -74,7 +75,7 @@ def _rate(wins: Floats) -> Estimate:
     return Estimate(float(wins.mean()), low.item(), high.item())
 
 
-def _columns(name: str, estimate: Estimate) -> Record:
+def as_columns(name: str, estimate: Estimate) -> Record:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
 
 
@@ -97,7 +98,7 @@ def agreement_table(standings: Standings) -> pd.DataFrame:
             record |= {"kendall_tau": tau.value, "low": tau.low, "high": tau.high}
             record |= {name: estimate.value for name, estimate in estimates.items()}
             for name, estimate in estimates.items():
-                record |= _columns(name, estimate)
+                record |= as_columns(name, estimate)
             record["replicates"] = int(np.isfinite(taus).sum())
             record["candidates"] = int(np.isfinite(scores).any(axis=0).sum())
             records.append(record)
@@ -114,8 +115,8 @@ def filter_table(standings: Standings) -> pd.DataFrame:
             wins, regret = shortlist_outcome(scores, standings.truth[outcome], top)
             records += [
                 {"metric": metric, "outcome": outcome, "top": top}
-                | _columns("winner_rate", _rate(wins[index]))
-                | _columns("regret", over_replicates(regret[index], 0, 1))
+                | as_columns("winner_rate", _rate(wins[index]))
+                | as_columns("regret", over_replicates(regret[index], 0, 1))
                 for index, metric in enumerate(metrics)
             ]
     return pd.DataFrame(records)
@@ -127,10 +128,15 @@ def gap_table(standings: Standings, ladder: pd.DataFrame) -> pd.DataFrame:
         str(step): spread(rows, "metric", standings.candidates, standings.replicates)
         for step, rows in ladder.groupby("step", sort=False)
     }
-    frozen, records = steps.pop("metric")[""], []
-    live = {"dynamics": standings.truth["ctr"]}
-    if "dynamics" in steps:
-        live = {"dynamics": steps.pop("dynamics")[""], "serving": standings.truth["ctr"]}
+    causes = [step.removeprefix(WITHOUT) for step in steps if step.startswith(WITHOUT)]
+    without = [steps.pop(WITHOUT + cause) for cause in causes]
+    frozen, attributed, records = steps.pop("metric")[""], steps.pop("objective", None), []
+    live = {}
+    for step in ("dynamics", *causes, "serving"):
+        is_truth = step not in steps
+        live[step] = standings.truth["ctr"] if is_truth else steps.pop(step)[""]
+        if is_truth:
+            break
     for metric in steps["position_bias"]:
         for outcome in OUTCOMES:
             truth = standings.truth[outcome]
@@ -139,21 +145,38 @@ def gap_table(standings: Standings, ladder: pd.DataFrame) -> pd.DataFrame:
                 **{step: scores[metric] for step, scores in steps.items()},
                 "metric": frozen,
                 **live,
-                "objective": truth,
+                "objective": attributed.get(outcome, truth) if attributed else truth,
+                **({"organic": truth} if attributed else {}),
                 "ab_noise": standings.abtest[outcome],
             }
-            taus = np.array([kendall_tau(scores, truth) for scores in rungs.values()])
-            # The changes add up to the gap only if every step averages the same replicates.
-            taus[:, np.isnan(taus[:-1]).any(axis=0)] = np.nan
-            changes = np.diff(taus, axis=0, prepend=np.nan)
-            below = [None, *rungs.values()]
-            for step, tau, change, before in zip(rungs, taus, changes, below, strict=False):
-                value, low, high = mean_tau(change, len(standings.candidates), reach=2)
-                if before is not None and np.array_equal(rungs[step], before):
-                    low = high = value  # the very same scores: no change, and no doubt of it
-                records.append(
-                    {"metric": metric, "outcome": outcome, "step": step}
-                    | {"kendall_tau": over_replicates(tau).value}
-                    | {"change": value, "low": low, "high": high}
-                )
+            levels = {step: kendall_tau(scores, truth) for step, scores in rungs.items()}
+            _credit_the_metric(levels, causes, [kendall_tau(of[metric], truth) for of in without])
+            records += [
+                {"metric": metric, "outcome": outcome} | record
+                for record in _changes(rungs, levels, len(standings.candidates))
+            ]
     return pd.DataFrame(records)
+
+
+def _credit_the_metric(levels: dict[str, Floats], causes: list[str], without: list[Floats]) -> None:
+    """A mechanism is blamed only for the part of its effect that the metric did not see.
+
+    So what the metric's agreement owes to a mechanism is carried along until that one's step.
+    """
+    waiting = [("metric", "dynamics"), *((cause,) for cause in causes)]
+    for steps, blind in zip(waiting, without, strict=False):
+        for step in steps:
+            levels[step] = np.clip(levels[step] + levels["exposure_bias"] - blind, -1, 1)
+
+
+def _changes(rungs: dict[str, Floats], levels: dict[str, Floats], n: int) -> Iterator[Record]:
+    taus = np.array(list(levels.values()))
+    # The changes add up to the gap only if every step averages the same replicates.
+    taus[:, np.isnan(taus[:-1]).any(axis=0)] = np.nan
+    changes, below = np.diff(taus, axis=0, prepend=np.nan), [None, *rungs.values()]
+    for step, tau, change, before in zip(rungs, taus, changes, below, strict=False):
+        value, low, high = mean_tau(change, n, reach=2)
+        if before is not None and np.array_equal(rungs[step], before):
+            low = high = value  # the very same scores: no change, and no doubt of it
+        level = over_replicates(tau).value
+        yield {"step": step, "kendall_tau": level, "change": value, "low": low, "high": high}

@@ -19,6 +19,7 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import Deployment, Replayable
 from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Uniform
+from recsim_eval.studies.agreement import WITHOUT
 from recsim_eval.studies.scoring import OfflineStudy, Record
 from recsim_eval.studies.trials import Trials
 
@@ -42,21 +43,35 @@ def ladder_scores(
                 {"step": step, "candidate": name, "metric": metric, "value": value}
                 for metric, value in offline.scoreboard.accuracy(ranked, users, items).items()
             ]
+    plain = at_end.without(at_end.world.causes)
     records += [
-        {"step": "metric", "candidate": name, "metric": "", "value": frozen_ctr(scorer, at_end)}
+        {"step": "metric", "candidate": name, "metric": "", "value": frozen_ctr(scorer, plain)}
         for name, scorer in offline.scorers.items()
     ]
     return pd.DataFrame(records)
 
 
-def plainly_served_ctr(trials: Trials) -> pd.DataFrame:
-    """The `dynamics` step, when the truth also holds online exploration or retraining."""
-    records = []
-    for name in trials.scorers:
-        activity = trials.everyone(name, trials.shortlist(name, trials.users), "truth")
-        value = linearise(summarise(activity)["ctr"])[0]
-        records.append({"step": "dynamics", "candidate": name, "metric": "", "value": value})
+def live_scores(trials: Trials) -> pd.DataFrame:
+    """True CTR from `dynamics` on, as the world's mechanisms come on one by one.
+
+    The step after these is the truth itself.
+    """
+    plain, causes, records = trials.plain(), trials.platform.world.causes, []
+    for n_on, step in enumerate(["dynamics", *causes][: None if plain else -1]):
+        simpler = (plain or trials).without(causes[n_on:])
+        for name in trials.scorers:
+            activity = simpler.everyone(name, simpler.shortlist(name, trials.users), "truth")
+            value = linearise(summarise(activity)["ctr"])[0]
+            records.append({"step": step, "candidate": name, "metric": "", "value": value})
     return pd.DataFrame(records)
+
+
+def attributed_scores(incrementality: pd.DataFrame) -> pd.DataFrame:
+    """The `objective` step where users also buy on their own, with the outcome as its metric."""
+    if incrementality.empty:
+        return incrementality
+    scores = incrementality[["candidate", "outcome", "attributed"]].assign(step="objective")
+    return scores.rename(columns={"outcome": "metric", "attributed": "value"})
 
 
 def _replayed_clicks(
@@ -76,6 +91,9 @@ def _replayed_clicks(
     yield "position_bias", _level_clicks(deployment, even, until, n_clicks, stream)
     uniform = Deployment({0.0: (None, Uniform().start(start.slate_size))})
     yield "exposure_bias", _level_clicks(uniform, even, until, n_clicks, stream)
+    for n_on, cause in enumerate(causes := start.world.causes):
+        simpler = even.without(causes[n_on:])
+        yield WITHOUT + cause, _level_clicks(uniform, simpler, until, n_clicks, stream)
 
 
 def _level_clicks(

@@ -13,6 +13,7 @@ from recsim_eval.abtest.outcomes import OUTCOMES, Summary, summarise
 from recsim_eval.abtest.simulated import analyse_experiment
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Bools
+from recsim_eval.studies.incrementality import incrementality
 from recsim_eval.studies.scoring import Record, naming
 from recsim_eval.studies.trials import Trials
 
@@ -24,10 +25,16 @@ _FIRST_COLUMNS = [
 
 def measure_online(trials: Trials, tick: Callable[[], None]) -> dict[str, pd.DataFrame]:
     control, forks, again = trials.config.control, {}, []
+    organic, credit = trials.config.world.organic, []
+    holdout = summarise(trials.holdout("truth")) if organic and organic.is_on else None
     for name in trials.scorers:
         with naming(f"candidates.{name}"):
             shortlist = trials.shortlist(name, trials.users)
-            forks[name] = summarise(trials.everyone(name, shortlist, "truth"))
+            attributed, activity = trials.attributed_and_all(name, shortlist, "truth")
+            forks[name] = summarise(activity)
+            if holdout:
+                credit += incrementality(name, summarise(attributed), forks[name], holdout)
+            del attributed, activity
             for outcome, values in summarise(trials.everyone(name, shortlist, "again")).items():
                 again.append({"candidate": name, "outcome": outcome, "value": linearise(values)[0]})
         tick()
@@ -41,6 +48,7 @@ def measure_online(trials: Trials, tick: Callable[[], None]) -> dict[str, pd.Dat
     extras = [column for column in tables["online"] if column not in _FIRST_COLUMNS]
     tables["online"] = online[[*_FIRST_COLUMNS, *extras]]
     tables["_truth_again"] = pd.DataFrame(again)
+    tables["incrementality"] = pd.DataFrame(credit)
     tables["_differences"] = _differences(forks)
     if trials.config.online.interleaving:
         tables["interleaving"] = pd.DataFrame(_interleaving(trials, forks))

@@ -11,13 +11,14 @@ from recsim_eval.core.activity import Activity
 from recsim_eval.core.log import Log
 from recsim_eval.core.log_files import LogWriter
 from recsim_eval.core.notices import Notice, collecting, warn
+from recsim_eval.core.wording import listing
 from recsim_eval.engine.platform import Platform
 from recsim_eval.studies import exposure
-from recsim_eval.studies.ladder import ladder_scores, plainly_served_ctr
+from recsim_eval.studies.ladder import attributed_scores, ladder_scores, live_scores
 from recsim_eval.studies.logging_period import oracles_of, start_production
 from recsim_eval.studies.online import measure_online
 from recsim_eval.studies.real_offline import score_on_real_log
-from recsim_eval.studies.scoring import OfflineStudy, replicate_stream
+from recsim_eval.studies.scoring import OfflineStudy, Record, replicate_stream
 from recsim_eval.studies.trials import Trials, online_policies
 from recsim_eval.studies.workers import one_thread
 
@@ -44,9 +45,10 @@ def run_replicate(
 ) -> Replicate:
     with one_thread(), collecting() as notices:
         tables, trials = _until_the_fork(config, index, log_folder, tick)
-        if config.offline.gap_ladder and (plain := trials.plain()):
-            tables["_ladder"] = pd.concat([tables["_ladder"], plainly_served_ctr(plain)])
         tables |= measure_online(trials, tick)
+        if config.offline.gap_ladder:
+            live = live_scores(trials), attributed_scores(tables["incrementality"])
+            tables["_ladder"] = pd.concat([tables["_ladder"], *filter(len, live)])
         if config.world.twin and index == 0:
             tables["real_offline"] = score_on_real_log(config)
         tick()
@@ -89,7 +91,7 @@ def _until_the_fork(
         config,
         platform,
         offline.scorers,
-        online_policies(config, log),
+        online_policies(config, log, offline.split.train, stream),
         stream.child("online"),
         pre_period=Activity.from_log(recent, platform.arrived()),
         recorder=production.recorder,
@@ -101,6 +103,7 @@ def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict
     bias = offline.drop_estimators()
     for warning in bias.warnings if bias else ():
         warn(warning.code, warning)
+    _warn_of_unfed_estimators(offline.diagnostics)
     scores = pd.DataFrame(offline.scores)
     metrics = scores[["metric"]].drop_duplicates()
     return {
@@ -113,3 +116,13 @@ def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict
         "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
         "clicks_by_rank": exposure.clicks_by_rank(log, platform.world.examination, bias),
     }
+
+
+def _warn_of_unfed_estimators(diagnostics: list[Record]) -> None:
+    unfed = [row for row in diagnostics if "needs_logging_policy" in row["warning_codes"].split()]
+    if names := list(dict.fromkeys(row["metric"].partition(":")[0] for row in unfed)):
+        warn(
+            "needs_logging_policy",
+            "This logging policy records each item's chance at the rank where it was shown, and "
+            f"at no other, so its log cannot feed {listing(names, most=len(names))}.",
+        )

@@ -1,6 +1,6 @@
 """Serves candidates on forks of the platform as it stands at the end of the log."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm
 from recsim_eval.engine.clock import Clock
-from recsim_eval.engine.learning import Retraining, keep_learning
+from recsim_eval.engine.learning import Retraining, keep_learning, with_models
 from recsim_eval.engine.log_buffer import MergedLog
 from recsim_eval.engine.platform import Platform
 from recsim_eval.engine.recorder import Recorder
@@ -25,13 +25,13 @@ from recsim_eval.studies.logging_period import refit
 from recsim_eval.studies.scoring import naming
 
 
-def online_policies(config: StudyConfig, log: Log) -> dict[str, Policy]:
-    """Each candidate's policy. One that learns starts from the log."""
+def online_policies(config: StudyConfig, log: Log, train: Log, stream: Stream) -> dict[str, Policy]:
+    """Each candidate's policy. It learns from the whole log, and its models as candidates do."""
     policies = {}
     for name in config.candidates:
         with naming(f"online.policies.{name}"):
             policy = config.online.policies.get(name, Greedy()).start(config.logging.slate_size)
-            policies[name] = policy.learn(log)
+            policies[name] = with_models(policy, train, stream).learn(log)
     return policies
 
 
@@ -57,7 +57,24 @@ class Trials:
 
     def everyone(self, name: str, shortlist: Shortlist, luck: str) -> Activity:
         """Privileged: all users meet one candidate. Forks with the same `luck` share it."""
-        return self._serve({name: shortlist.copy()}, luck)[name].tally.activity
+        return self.attributed_and_all(name, shortlist, luck)[1]
+
+    def attributed_and_all(
+        self, name: str, shortlist: Shortlist, luck: str
+    ) -> tuple[Activity, Activity]:
+        """The same, first without the purchases that users made on their own."""
+        arm = self._serve({name: shortlist.copy()}, luck)[name]
+        return arm.tally.activity, arm.activity
+
+    def holdout(self, luck: str) -> Activity:
+        """Privileged: the purchases of the same users, had nothing been recommended."""
+        arm = Arm(self.platform.fork(self.stream.child(luck)), self.users, SlateRule(0.0, 0))
+        arm.count(self._days)
+        Clock(arm.platform, []).run(self._end)
+        return arm.activity
+
+    def without(self, causes: Collection[str]) -> "Trials":
+        return replace(self, platform=self.platform.without(causes))
 
     def plain(self) -> "Trials | None":
         """The same trials with no exploration and no retraining, if these have either."""
@@ -72,7 +89,7 @@ class Trials:
         lists = {name: self.shortlist(name, self.users[own]) for name, own in members.items()}
         counts = np.zeros((len(Activity._fields), self._days, len(arm)))
         for name, served in self._serve(lists, "A/B test").items():
-            counts[:, :, members[name]] = served.tally.activity
+            counts[:, :, members[name]] = served.activity
         return Activity._make(counts)
 
     def interleave(self, name: str, rival: str) -> tuple[Floats, Floats]:

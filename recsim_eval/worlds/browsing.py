@@ -73,7 +73,12 @@ class Browsing(NamedTuple):
 
 @linked_kernel
 def browse(
-    users: Ints, slates: Ints, odds: LogOdds, browsing: Browsing, reactions: Reactions
+    users: Ints,
+    slates: Ints,
+    examination: Floats,
+    odds: LogOdds,
+    browsing: Browsing,
+    reactions: Reactions,
 ) -> None:
     """Fill in each user's reactions to their slate, and move them on."""
     looks = np.empty(slates.shape[1] + 1, np.int32)
@@ -82,7 +87,7 @@ def browse(
         size = 0
         while size < slates.shape[1] and slates[row, size] >= 0:
             size += 1
-        n_looks = choose_ranks(when, row, size, browsing, looks, reactions)
+        n_looks = choose_ranks(when, row, size, examination, browsing, looks, reactions)
         read(when, users[row], row, slates, looks, n_looks, odds, browsing, reactions)
 
 
@@ -93,7 +98,13 @@ def moment(user: int, progress: Progress) -> np.uint64:
 
 @helper
 def choose_ranks(
-    when: np.uint64, row: int, size: int, browsing: Browsing, looks: Ints, reactions: Reactions
+    when: np.uint64,
+    row: int,
+    size: int,
+    examination: Floats,
+    browsing: Browsing,
+    looks: Ints,
+    reactions: Reactions,
 ) -> int:
     """List the ranks that the user will examine unless a click stops them."""
     model, keys = browsing.click_model, browsing.keys
@@ -104,7 +115,7 @@ def choose_ranks(
             reading &= uniform(where, keys.carry_on) < model.carry_on[rank]
         reactions.clicked[row, rank] = False
         looks[n_looks] = rank
-        n_looks += reading & (uniform(where, keys.examine) < model.examination[rank])
+        n_looks += reading & (uniform(where, keys.examine) < examination[row, rank])
     return n_looks
 
 

@@ -15,6 +15,7 @@ from recsim_eval.worlds.invented import (
     UserTraits,
 )
 from recsim_eval.worlds.population import People
+from recsim_eval.worlds.responses import shift_to_rate as shift_to_rate
 from recsim_eval.worlds.responses import sigmoid
 from recsim_eval.worlds.shapes import Gaussian, Shapes
 from recsim_eval.worlds.spec import WorldSpec
@@ -121,17 +122,3 @@ def _set_base_rates(responses: InventedResponses, rng: np.random.Generator) -> N
             conversion_base=shift_to_rate(conversion, clicked, spec.conversions.rate),
         ),
     )
-
-
-def shift_to_rate(log_odds: Floats, weights: Floats, rate: float) -> float:
-    """What to add to the log-odds for their weighted mean probability to equal `rate`."""
-    from scipy.optimize import brentq
-
-    if rate == 0:
-        return -np.inf
-
-    def excess(shift: float) -> float:
-        return float(np.average(sigmoid(log_odds + shift), weights=weights)) - rate
-
-    target = np.log(rate / (1 - rate))
-    return float(brentq(excess, target - log_odds.max() - 1, target - log_odds.min() + 1))

@@ -1,17 +1,11 @@
 """The world's parts. Each is a group of settings, and `off` in its place switches it off."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field, model_validator
 
 from recsim_eval.core.spec import Spec
-
-if TYPE_CHECKING:
-    from recsim_eval.core.log import Log
-    from recsim_eval.worlds.responses import Mechanism
 
 
 class Part(Spec):
@@ -190,25 +184,3 @@ class Drift(Part):
         le=1,
         description="Share of the way that a taste moves to an item that pleased.",
     )
-
-
-class Extra(Part):
-    """A mechanism that can be added to any world. It is off unless it is named."""
-
-    def mechanism(self, known: Log) -> Mechanism | None:
-        raise NotImplementedError
-
-
-class Repetition(Extra):
-    """An item that was examined and passed over attracts less next time. Off by default."""
-
-    OFF: ClassVar = {"strength": 0}
-
-    strength: float = Field(0.3, ge=0, le=10, description="Log-odds of a click lost each time.")
-    half_life_days: float = Field(7.0, gt=0, le=1e6, description="How fast that fades.")
-
-    def mechanism(self, known: Log) -> Mechanism | None:
-        from recsim_eval.worlds.repetition import RepetitionFatigue
-
-        kept = 0.5 ** (1 / self.half_life_days)
-        return RepetitionFatigue(self.strength, kept, known.n_items) if self.strength else None

@@ -1,6 +1,6 @@
 """A world: any response model, under the attention, sessions and returns that all worlds share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.log import Log
-from recsim_eval.core.serving import Reactions
+from recsim_eval.core.serving import Reactions, Sales
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.attention import ClickModel
 from recsim_eval.worlds.browsing import Browsing, Habits, Keys, Progress, browse
-from recsim_eval.worlds.responses import LogOdds, Mechanism, ResponseModel, sigmoid
+from recsim_eval.worlds.hints import with_hints
+from recsim_eval.worlds.mechanism import Mechanism, Occasion, Scene
+from recsim_eval.worlds.responses import LogOdds, ResponseModel, sigmoid
 from recsim_eval.worlds.spec import WorldSpec
 
 
@@ -32,8 +34,9 @@ class Population:
     blank_log: Log
     arrival_time: Floats
     responses: ResponseModel
-    mechanisms: tuple[Mechanism, ...]
+    mechanisms: Mapping[str, Mechanism]
     browsing: Browsing
+    luck: Stream
 
     @classmethod
     def of(cls, people: People, spec: WorldSpec, slate_size: int, stream: Stream) -> Self:
@@ -48,8 +51,11 @@ class Population:
             catalogue.category.astype(np.int32),
             np.nan_to_num(catalogue.price, nan=1.0),
         )
-        mechanisms = spec.mechanisms(people.blank_log)
-        return cls(people.blank_log, people.arrival_time, people.responses, mechanisms, browsing)
+        looks = people.visits_per_day * spec.sessions.slates * browsing.click_model.seen.sum()
+        scene = Scene(people.blank_log, people.responses, people.arrival_time, looks)
+        known = with_hints(scene, spec.features, stream.child("features"))
+        mechanisms = spec.mechanisms(scene, stream.child("mechanisms"))
+        return cls(known, people.arrival_time, people.responses, mechanisms, browsing, stream)
 
     def arrived(self, time: float) -> Ints:
         return np.flatnonzero(self.arrival_time <= time)
@@ -62,24 +68,42 @@ class Population:
         return progress.next_time[users], progress.visit[users], progress.step[users]
 
     def context(self, users: Ints) -> Mapping[str, Array]:
-        return {}
+        at, mechanisms = self._occasion(users), self.mechanisms.values()
+        return {name: values for one in mechanisms for name, values in one.context(at).items()}
+
+    def _occasion(self, users: Ints) -> Occasion:
+        progress = self.browsing.progress
+        return Occasion(users, progress.next_time[users], progress.visit[users], self.luck)
 
     def log_odds(self, users: Ints, items: Ints) -> LogOdds:
+        """As users usually are, without what passes with a session or a purchase."""
         odds = self.responses.log_odds(users, items)
-        for mechanism in self.mechanisms:
-            odds.click[:] += mechanism.shift(users, items)
+        for mechanism in self.mechanisms.values():
+            if mechanism.LASTING:
+                mechanism.adjust(self._occasion(users), items, odds)
         return odds
 
     def respond(self, users: Ints, slates: Ints) -> Reactions:
-        reactions = Reactions.blank(*slates.shape)
-        browse(users, slates, self.log_odds(users, slates), self.browsing, reactions)
-        for part in (self.responses, *self.mechanisms):
-            part.absorb(users, slates, reactions)
+        at, reactions = self._occasion(users), Reactions.blank(*slates.shape)
+        odds = self.responses.log_odds(users, slates)
+        examination = np.tile(self.browsing.click_model.examination, (len(users), 1))
+        for mechanism in self.mechanisms.values():
+            mechanism.adjust(at, slates, odds)
+            mechanism.distract(at, examination)
+        browse(users, slates, examination, odds, self.browsing, reactions)
+        self.responses.absorb(users, slates, reactions)
+        for mechanism in self.mechanisms.values():
+            mechanism.absorb(at, slates, reactions)
         return reactions
 
     def pass_night(self) -> None:
-        for part in (self.responses, *self.mechanisms):
-            part.pass_night()
+        self.responses.pass_night()
+        for mechanism in self.mechanisms.values():
+            mechanism.pass_night(self.luck)
+
+    def organic_sales(self, since: float) -> Sales | None:
+        found = (mechanism.sales(since) for mechanism in self.mechanisms.values())
+        return next((sales for sales in found if sales is not None), None)
 
     def fork(self, stream: Stream | None = None) -> Self:
         progress = Progress._make(array.copy() for array in self.browsing.progress)
@@ -87,8 +111,9 @@ class Population:
         return replace(
             self,
             responses=self.responses.fork(),
-            mechanisms=tuple(mechanism.fork() for mechanism in self.mechanisms),
+            mechanisms={name: mechanism.fork() for name, mechanism in self.mechanisms.items()},
             browsing=self.browsing._replace(progress=progress, keys=keys),
+            luck=stream or self.luck,
         )
 
     def stand_ins(self, stream: Stream) -> Self:
@@ -97,12 +122,25 @@ class Population:
 
     @property
     def examination(self) -> Floats:
-        return self.browsing.click_model.seen
+        seen = self.browsing.click_model.seen
+        for mechanism in self.mechanisms.values():
+            seen = seen * mechanism.usual_attention(len(seen))
+        return seen
+
+    @property
+    def causes(self) -> list[str]:
+        return [name for name, mechanism in self.mechanisms.items() if mechanism.MOVES_CLICKS]
+
+    def without(self, causes: Collection[str]) -> Self:
+        kept = {name: one for name, one in self.mechanisms.items() if name not in causes}
+        return replace(self, mechanisms=kept).fork()
 
     def without_position_bias(self) -> Self:
         seen = self.examination
         even = ClickModel.flat(len(seen), float(seen[0] if np.ptp(seen) == 0 else seen.mean()))
-        return replace(self, browsing=self.browsing._replace(click_model=even)).fork()
+        browsing = self.browsing._replace(click_model=even)
+        mechanisms = {name: one.undistracted() for name, one in self.mechanisms.items()}
+        return replace(self, browsing=browsing, mechanisms=mechanisms).fork()
 
     def pace(self, users: Ints) -> Floats:
         return self.browsing.visits_per_day[users]

@@ -9,11 +9,16 @@ from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.compiled_stream import linked_kernel, word_of
 from recsim_eval.core.jit import helper
 from recsim_eval.core.serving import Reactions
+from recsim_eval.core.stream import Stream
+from recsim_eval.worlds.mechanism import Mechanism, Occasion
+from recsim_eval.worlds.responses import LogOdds
 
 
 @dataclass
-class RepetitionFatigue:
+class RepetitionFatigue(Mechanism):
     """Counts, in a hash table of pairs, how often each item was examined and passed over."""
+
+    LASTING = True
 
     strength: float
     kept_per_night: float
@@ -22,21 +27,22 @@ class RepetitionFatigue:
     counts: Floats = field(default_factory=lambda: np.zeros(1024))
     used: int = 0
 
-    def shift(self, users: Ints, items: Ints) -> Floats:
-        asked = (users[:, None].astype(np.int64) * self.n_items + items).ravel()
-        return -self.strength * _look_up(self.pairs, self.counts, asked).reshape(items.shape)
+    def adjust(self, at: Occasion, items: Ints, odds: LogOdds) -> None:
+        asked = (at.user[:, None].astype(np.int64) * self.n_items + items).ravel()
+        times = _look_up(self.pairs, self.counts, asked).reshape(items.shape)
+        odds.click[:] -= self.strength * times
 
-    def absorb(self, users: Ints, slates: Ints, reactions: Reactions) -> None:
+    def absorb(self, at: Occasion, slates: Ints, reactions: Reactions) -> None:
         row, rank = np.nonzero(reactions.examined & ~reactions.clicked)
         if 2 * (self.used + len(row)) > len(self.pairs):
             held, room = self.pairs >= 0, 1 << (4 * (self.used + len(row))).bit_length()
             pairs, counts = self.pairs[held], self.counts[held]
             self.pairs, self.counts = np.full(room, -1), np.zeros(room)
             _add(self.pairs, self.counts, pairs, counts)
-        passed = users[row].astype(np.int64) * self.n_items + slates[row, rank]
+        passed = at.user[row].astype(np.int64) * self.n_items + slates[row, rank]
         self.used += _add(self.pairs, self.counts, passed, np.ones(len(passed)))
 
-    def pass_night(self) -> None:
+    def pass_night(self, luck: Stream) -> None:
         self.counts *= self.kept_per_night
 
     def fork(self) -> Self:

@@ -21,8 +21,9 @@ class LogOdds(NamedTuple):
         return cls(np.empty(shape), np.empty(shape), np.empty(shape), np.full(shape, np.nan))
 
 
-class Changing(Protocol):
-    """Something in users that their experience or the passing days may change."""
+class ResponseModel(Protocol):
+    def log_odds(self, users: Ints, items: Ints) -> LogOdds:
+        """New arrays, for each of a user's (users, k) items. Changes nothing."""
 
     def absorb(self, users: Ints, slates: Ints, reactions: Reactions) -> None: ...
 
@@ -30,18 +31,6 @@ class Changing(Protocol):
 
     def fork(self) -> Self:
         """A copy that shares nothing that can change."""
-
-
-class ResponseModel(Changing, Protocol):
-    def log_odds(self, users: Ints, items: Ints) -> LogOdds:
-        """New arrays, for each of a user's (users, k) items. Changes nothing."""
-
-
-class Mechanism(Changing, Protocol):
-    """A term that can be added to any response model."""
-
-    def shift(self, users: Ints, items: Ints) -> Floats:
-        """What it adds to the log-odds of a click on each of a user's (users, k) items."""
 
 
 class Unchanging:
@@ -66,3 +55,17 @@ def sigmoid(log_odds: Floats) -> Floats:
 def logit(chance: Floats | float) -> Floats:
     log_odds: Floats = np.log(chance) - np.log1p(-np.asarray(chance))
     return log_odds
+
+
+def shift_to_rate(log_odds: Floats, weights: Floats, rate: float) -> float:
+    """What to add to the log-odds for their weighted mean probability to equal `rate`."""
+    from scipy.optimize import brentq
+
+    if rate == 0:
+        return -np.inf
+
+    def excess(shift: float) -> float:
+        return float(np.average(sigmoid(log_odds + shift), weights=weights)) - rate
+
+    target = np.log(rate / (1 - rate))
+    return float(brentq(excess, target - log_odds.max() - 1, target - log_odds.min() + 1))

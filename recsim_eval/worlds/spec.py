@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field, field_validator
 
 from recsim_eval.core.spec import Spec
-from recsim_eval.worlds import parts
+from recsim_eval.worlds import extras, parts
 from recsim_eval.worlds.attention import Attention, PositionBased
 from recsim_eval.worlds.fitted import Fitted
 from recsim_eval.worlds.sources import Matrix, PythonResponse, Twin
 
 if TYPE_CHECKING:
-    from recsim_eval.core.log import Log
-    from recsim_eval.worlds.responses import Mechanism
+    from recsim_eval.core.stream import Stream
+    from recsim_eval.worlds.mechanism import Mechanism, Scene
 
 # No log says what a recommender does to these: they follow from the dynamics that we assume.
 _ASSUMED = frozenset({"session_length", "retention"})
@@ -39,7 +39,11 @@ class WorldSpec(Spec):
     retention: parts.Retention = Field(default_factory=parts.Retention)
     boredom: parts.Boredom = Field(default_factory=parts.Boredom)
     drift: parts.Drift = Field(default_factory=parts.Drift)
-    repetition: parts.Repetition | None = None
+    repetition: extras.Repetition | None = None
+    context: extras.Context | None = None
+    intent: extras.Intent | None = None
+    organic: extras.Organic | None = None
+    features: extras.Features | None = None
     response: PythonResponse | None = Field(None, description="Your own response model.")
     matrix: Matrix | None = Field(None, description="Real answers in place of invented tastes.")
     twin: Twin | None = Field(None, description="Written by `calibrate --twin`.")
@@ -73,9 +77,13 @@ class WorldSpec(Spec):
         """Whether the users and items are those of a file, so that no tastes are drawn."""
         return self.rung in ("twin", "matrix")
 
-    def mechanisms(self, known: Log) -> tuple[Mechanism, ...]:
-        extras = (part.mechanism(known) for _, part in self if isinstance(part, parts.Extra))
-        return tuple(mechanism for mechanism in extras if mechanism)
+    def mechanisms(self, scene: Scene, stream: Stream) -> dict[str, Mechanism]:
+        """Those that are on, by their keys."""
+        return {
+            name: part.mechanism(scene, stream.child(name))
+            for name, part in self
+            if isinstance(part, extras.Extra) and part.is_on
+        }
 
     @property
     def first_items(self) -> int:

@@ -1,6 +1,6 @@
 """The simulator written the plain way: one SimPy process per user, every slate ranked afresh."""
 
-from math import exp, floor, log, nan, sqrt
+from math import cos, exp, floor, log, nan, pi, sqrt
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,8 @@ class Reference:
         self.passed_over = {}
         self.env, self.rows = simpy.Environment(), []
 
-    def run(self, days):
+    def run(self, days, mechanisms=None):
+        self.drawn = mechanisms
         self.env.process(self.nights())
         for user in range(self.spec.users):
             self.env.process(self.life(user))
@@ -116,21 +117,39 @@ class Reference:
             bases.conversion_base + spec.conversions.enjoyment_weight * enjoyment - expense,
         )
 
+    def occasion(self, user, visit):
+        """What is logged of this request, what it adds to each item's log-odds, and the haste."""
+        spec, context, mood, haste = self.spec, {}, np.zeros(self.spec.items), 0
+        if spec.context:
+            drawn, hour = self.drawn["context"], int(self.env.now % 1 * 24)
+            mobile = self.luck("device", user, visit) < drawn.mobile_share[user]
+            context = {"device": "mobile" if mobile else "desktop", "hour": hour}
+            mood += drawn.effect[:, 24 * mobile + hour]
+            haste = spec.context.strength * (0.4 * mobile + 0.1 * (1 + cos(2 * pi * hour / 24)))
+        if spec.intent:
+            n = spec.catalogue.categories
+            wanted = self.items.category == int(n * self.luck("goal", user, visit))
+            mood += spec.intent.strength * n / sqrt(n - 1) * wanted + self.drawn["intent"].offset
+        return context, mood, haste
+
     def read(self, user, visit, step, clicked):
         spec, model, now, key = self.spec, self.click_model, self.env.now, (user, visit, step)
         slate, propensities = self.serve(key, clicked)
         category = self.items.category[slate].tolist()
         reading, consumed = True, []
+        context, mood, haste = self.occasion(user, visit)
         for k, item in enumerate(slate):
             row = {"user": user, "session": (user, visit), "slate": key, "time": now, "rank": k + 1}
             row |= {"item": item, "propensity": propensities[k], "click": 0, "conversion": 0}
-            self.rows.append(row := row | {"conversion_time": nan, "revenue": 0.0, "rating": nan})
+            row |= {"conversion_time": nan, "revenue": 0.0, "rating": nan, **context}
+            self.rows.append(row)
             reading = reading and self.luck("carry_on", *key, k) < model.carry_on[k]
-            if not reading or self.luck("examine", *key, k) >= model.examination[k]:
+            examination = model.examination[k] * (k + 1) ** -haste
+            if not reading or self.luck("examine", *key, k) >= examination:
                 continue
             penalty = spec.clicks.lookalike_penalty * category[:k].count(category[k])
             click, satisfaction, conversion = self.log_odds(user, item)
-            attraction = sigmoid(click - penalty)
+            attraction = sigmoid(click + mood[item] - penalty)
             chance = model.click_if_attracted[k] * attraction
             chance += model.click_otherwise[k] * (1 - attraction)
             if self.luck("click", *key, item) >= chance:

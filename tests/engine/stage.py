@@ -24,6 +24,10 @@ class Fixed:
         return self.scores[users]
 
 
+def python(target, **settings):
+    return {"kind": "python", "target": target, **settings}
+
+
 def open_platform(settings, slate_size=5, exclude_clicked=True):
     spec = WorldSpec(**settings)
     world = Population.of(draw_people(spec, PEOPLE), spec, slate_size, STREAM)

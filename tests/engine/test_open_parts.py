@@ -9,13 +9,9 @@ import pytest
 import recsim_eval
 from recsim_eval.policies.spec import Greedy
 from recsim_eval.studies.ladder import frozen_ctr
-from tests.engine.stage import STILL, Fixed, open_platform, produce, random_scores
+from tests.engine.stage import STILL, Fixed, open_platform, produce, python, random_scores
 
 SMALL = {"world": {"users": 150, "items": 40}, "logging": {"days": 4, "slate_size": 4}}
-
-
-def python(target, **settings):
-    return {"kind": "python", "target": target, **settings}
 
 
 class Parity:

@@ -53,6 +53,7 @@ class Asked:
         ({"items": 10, "clicks": {"rate": 0.9}}, Softmax(), True),
         ({"attention": {"kind": "python", "target": Hesitant}}, Greedy(), True),
         ({"repetition": {"strength": 0.5, "half_life_days": 2}}, Greedy(), True),
+        ({"intent": "on", "context": "on"}, EpsilonGreedy(), True),
     ],
     ids=[
         "epsilon",
@@ -63,6 +64,7 @@ class Asked:
         "spent softmax",
         "hesitant",
         "tiring",
+        "moody",
     ],
 )
 def test_the_fast_path_the_general_loop_and_one_process_per_user_give_the_identical_log(
@@ -84,7 +86,7 @@ def test_the_fast_path_the_general_loop_and_one_process_per_user_give_the_identi
     rule, spec = policy.start(5), WorldSpec(**settings)
     plain = Reference(
         spec, PEOPLE, STREAM, lambda now: models[int(now / 2.5)], rule, 5, exclude_clicked
-    ).run(6)
+    ).run(6, open_platform(settings).world.mechanisms)
 
     assert fast["conversion"].sum() > 5
     pd.testing.assert_frame_equal(fast, general, check_exact=True)
