@@ -7,11 +7,13 @@ the best of several runs counts. Importing and compiling are timed apart, with a
   10,000 users and 10 taste dimensions, for 28 days. One 16-factor ALS model ranks. Drawing the
   world, the warm-up, the model's fit, ranking and the in-memory log are all timed, and the
   warm-up's slates are not counted.
+- ours, in lanes: the same world as a Gymnasium vector environment, with that `num_envs`. A step
+  that only resets a lane is timed, but is not counted as a slate.
 - SARDINE: `SlateTopK-Bored-v0`, without gymnasium's checking wrappers.
 - RecSim: `interest_evolution`, with a fixed set of documents. It builds an observation of every
   candidate at each step, so it is also run with only 20 candidates, where it is much faster.
 
-The peers are handed slates drawn beforehand and keep no log, so only `step` and `reset` are timed.
+The environments are handed slates drawn beforehand and keep no log, so only stepping is timed.
 
     python -m venv .sardine && .sardine/bin/pip install sardine-rec
     python -m venv .recsim && .recsim/bin/pip install gym gin-config absl-py six scipy
@@ -55,6 +57,8 @@ def main() -> None:
     args = parser.parse_args()
     pythons = {
         "recsim-eval": sys.executable,
+        "ours, 1,024 lanes": sys.executable,
+        "ours, 64 lanes": sys.executable,
         "SARDINE": args.sardine,
         "RecSim": args.recsim,
         "RecSim, 20 items": args.recsim,
@@ -62,13 +66,15 @@ def main() -> None:
     results = {name: measure(path, name, args.repeats) for name, path in pythons.items() if path}
     rates = {name: result["slates"] / result["seconds"] for name, result in results.items()}
     print(f"1,000 items, slates of 10, best of {args.repeats}, one thread")
+    base = "SARDINE" if args.sardine else "recsim-eval"
     print(
-        "simulator         version     slates   CPU s  slates/CPU s  ours over it  import, compile"
+        f"simulator         version     slates   CPU s  slates/CPU s{'× ' + base:>14}"
+        "  import, compile"
     )
     for name, result in results.items():
         print(
             f"{name:<18}{result['version']:<8}{result['slates']:>10,}{result['seconds']:>8.2f}"
-            f"{rates[name]:>14,.0f}{rates['recsim-eval'] / rates[name]:>13,.1f}x"
+            f"{rates[name]:>14,.0f}{rates[name] / rates[base]:>14,.2f}"
             f"{result['first_call']:>17.2f}"
         )
 

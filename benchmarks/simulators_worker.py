@@ -31,6 +31,20 @@ def ours(users: int) -> Work:
     return lambda: recsim_eval.simulate(config).n_slates
 
 
+def ours_in_gymnasium(steps: int, lanes: int) -> Work:
+    import gymnasium
+
+    import recsim_eval.gym  # noqa: F401  (registers its environment)
+
+    config = {"world": {"users": 10_000, "items": ITEMS, "tastes": {"dimensions": 10}}}
+    environment = gymnasium.make_vec("recsim_eval/Slate-v0", lanes, config=config)
+    environment.reset(seed=0)
+    rng = np.random.default_rng(0)
+    slates = np.array([rng.choice(ITEMS, SLATE, replace=False) for _ in range(2000)])
+    actions = slates[rng.integers(len(slates), size=(steps, lanes))]
+    return lambda: sum(int(environment.step(batch)[4]["_slate"].sum()) for batch in actions)
+
+
 def sardine(steps: int) -> Work:
     import gymnasium
     import sardine  # noqa: F401  (registers its environments)
@@ -69,6 +83,8 @@ def stepping(environment: Any, steps: int, items: int, slates_in_a_reset: int) -
 
 SIMULATORS: dict[str, tuple[str, Callable[[int], Work], int]] = {
     "recsim-eval": ("recsim-eval", ours, 10_000),
+    "ours, 1,024 lanes": ("recsim-eval", lambda steps: ours_in_gymnasium(steps, 1024), 500),
+    "ours, 64 lanes": ("recsim-eval", lambda steps: ours_in_gymnasium(steps, 64), 2_000),
     "SARDINE": ("sardine-rec", sardine, 15_000),
     "RecSim": ("recsim", recsim, 2_000),
     "RecSim, 20 items": ("recsim", lambda steps: recsim(steps, items=20), 6_000),

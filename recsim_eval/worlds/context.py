@@ -12,7 +12,7 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.mechanism import Mechanism, Occasion, Scene, rate_keeping_offset
 from recsim_eval.worlds.responses import LogOdds
 
-_DEVICES = np.array(["desktop", "mobile"])
+DEVICES = np.array(["desktop", "mobile"])
 # A situation is device × 24 + hour.
 _MOBILE, _HOUR = np.divmod(np.arange(48), 24)
 _ANGLE = 2 * pi * _HOUR / 24
@@ -59,4 +59,4 @@ class DeviceAndHour(Mechanism):
 
     def context(self, at: Occasion) -> Mapping[str, Array]:
         situation = self._situation(at)
-        return {"device": _DEVICES[_MOBILE[situation]], "hour": _HOUR[situation]}
+        return {"device": DEVICES[_MOBILE[situation]], "hour": _HOUR[situation]}
