@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self, TypeGuard
 
 import numpy as np
 
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.log import Log
+from recsim_eval.core.protocols import Model, RequestModel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +47,11 @@ class Requests:
         return pd.DataFrame(dict(self._context), pd.RangeIndex(len(self)))
 
 
+def reacts(model: Model) -> TypeGuard[RequestModel]:
+    """Whether the model must be asked at every request."""
+    return isinstance(model, RequestModel) and model.reacts
+
+
 def next_requests(log: Log) -> Requests:
     """A request for every user, as if a new session began as the log ends, in its last context."""
     n, slates, clicks = log.n_users, log.slates, log.clicks
@@ -65,3 +71,85 @@ def next_requests(log: Log) -> Requests:
         recent,
         {name: values[last] for name, values in log.context.items() if len(values)},
     )
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedRequests:
+    """The request behind each slate of a log that follows on from another."""
+
+    log: Log
+    session: Ints
+    step: Ints
+    clicked: Ints  # every click's item, by user and then in time order
+    first: Ints  # for each slate, where its user's clicks start
+    earlier: Ints  # and where those of earlier slates end
+    known: Ints  # and those of earlier times, since the order of a log's ties may be arbitrary
+
+    @classmethod
+    def of(cls, past: Log, log: Log) -> Self:
+        user, session, time = (
+            np.concatenate([getattr(part.slates, name) for part in (past, log)])
+            for name in ("user", "session", "time")
+        )
+        clicked_in = np.concatenate([past.clicks.slate, past.n_slates + log.clicks.slate])
+        items = np.concatenate([past.clicks.item, log.clicks.item])
+        key = session.astype(np.int64) * log.n_users + user
+        _, opener, visit = np.unique(key, return_index=True, return_inverse=True)
+        in_time, nth_visit = np.argsort(opener), np.empty(len(opener), np.int64)
+        nth_visit[in_time] = earlier_in_group(user[opener[in_time]])
+
+        order = np.argsort(user, kind="stable")
+        clicks = np.bincount(clicked_in, minlength=len(user))[order]
+        earlier = np.cumsum(clicks) - clicks
+        new_user = np.diff(user[order], prepend=-1) != 0
+        new_time = new_user | (np.diff(time[order], prepend=0) != 0)
+        own = np.argsort(order)[past.n_slates :]
+        first, known = (np.maximum.accumulate(earlier * new)[own] for new in (new_user, new_time))
+        return cls(
+            log,
+            nth_visit[visit[past.n_slates :]],
+            earlier_in_group(visit)[past.n_slates :],
+            items[np.argsort(user[clicked_in], kind="stable")],
+            first,
+            earlier[own],
+            known,
+        )
+
+    def at(self, slates: Ints) -> Requests:
+        known, recent = self.known[slates], np.full((len(slates), RECENT_CLICKS), -1, np.int32)
+        row, entry = spans(np.maximum(self.first[slates], known - RECENT_CLICKS), known)
+        recent[row, known[row] - 1 - entry] = self.clicked[entry]
+        return Requests(
+            self.log.slates.user[slates].astype(np.int64),
+            self.log.slates.time[slates],
+            self.session[slates],
+            self.step[slates],
+            recent,
+            {name: values[slates] for name, values in self.log.context.items()},
+        )
+
+    def clicked_before(self, slates: Ints) -> tuple[Ints, Ints]:
+        """The user and item of every click that each slate's user had made before it."""
+        row, entry = spans(self.first[slates], self.earlier[slates])
+        return self.log.slates.user[slates][row], self.clicked[entry]
+
+
+def spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Many ranges at once: which range each number is from, and the number.
+
+    >>> [part.tolist() for part in spans(np.array([5, 9, 2]), np.array([7, 9, 3]))]
+    [[0, 0, 2], [5, 6, 2]]
+    """
+    row = np.repeat(np.arange(len(starts)), stops - starts)
+    return row, np.arange(len(row)) + (stops - np.cumsum(stops - starts))[row]
+
+
+def earlier_in_group(groups: Ints) -> Ints:
+    """How many earlier entries have the same value.
+
+    >>> earlier_in_group(np.array([7, 4, 7, 7, 4])).tolist()
+    [0, 0, 1, 2, 1]
+    """
+    order, counts = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    counts[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return counts

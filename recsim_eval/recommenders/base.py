@@ -22,7 +22,8 @@ class Recommender(Spec):
     @property
     def role(self) -> str:
         """`ordinary`, `random` or `privileged`. Only ordinary candidates count in agreement."""
-        return self.ROLE
+        roles = {inner.role for inner in self.wrapped().values()} or {self.ROLE}
+        return min(roles, key=["privileged", "ordinary", "random"].index)
 
     def fit(self, log: Log, rng: np.random.Generator) -> Model:
         raise NotImplementedError
@@ -36,9 +37,13 @@ class Recommender(Spec):
         settings: dict[str, Any] = self.model_dump(exclude_defaults=True, exclude={"folder"})
         return json.dumps({**settings, "kind": self.kind}, sort_keys=True)
 
+    def wrapped(self) -> dict[str, "Recommender"]:
+        """The recommenders among its settings."""
+        return {key: value for key, value in self if isinstance(value, Recommender)}
+
     def parts(self) -> list["Recommender"]:
-        """This recommender and those that it wraps."""
-        return [self]
+        """This recommender and all those within it."""
+        return [self, *(part for inner in self.wrapped().values() for part in inner.parts())]
 
     @property
     def clicks_suffice(self) -> bool:

@@ -1,19 +1,26 @@
-"""The family of recommenders, with the re-rankers that wrap any member of it."""
+"""The family of recommenders, with the wrappers that take any member of it."""
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, JsonValue, model_validator
 
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.log import Log
+from recsim_eval.core.protocols import Model, RequestModel
+from recsim_eval.core.requests import reacts
 from recsim_eval.core.spec import KIND_ALONE
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.recommenders.baselines import ClickRate, Popularity, Random
 from recsim_eval.recommenders.bpr import Bpr
+from recsim_eval.recommenders.content import ContentBased
 from recsim_eval.recommenders.debiased import Conversion, Debiased
 from recsim_eval.recommenders.factorisation import Als
+from recsim_eval.recommenders.grid import Variant, variants
 from recsim_eval.recommenders.neighbours import Ease, ItemKnn
 from recsim_eval.recommenders.outside import Learnt, Oracle, Precomputed, PythonRecommender
 from recsim_eval.recommenders.ratings import RatingModel
@@ -25,12 +32,22 @@ class _Reranker(Recommender):
     base: RecommenderSpec = Field(description="The recommender whose ranking is reordered.")
     pool: int = Field(100, ge=1, le=1000, description="How many of its best items are reordered.")
 
-    @property
-    def role(self) -> str:
-        return self.base.role
+    def _merit(self, log: Log) -> Callable[[Ints, Floats], Floats]:
+        raise NotImplementedError
 
-    def parts(self) -> list[Recommender]:
-        return [self, *self.base.parts()]
+    def make(self, fitter: Fitter) -> Model:
+        from recsim_eval.recommenders import wrapping
+        from recsim_eval.recommenders.reordering import Reordered
+
+        base, merit = fitter.fit(self.base), self._merit(fitter.log)
+        if not isinstance(base, RequestModel):
+            return Reordered.over(base, fitter.log, self.pool, merit)
+        lister = wrapping.reordering(
+            wrapping.lister_of(base),
+            self.pool,
+            lambda _, pools: merit(pools, wrapping.relevance_by_rank(pools)),
+        )
+        return wrapping.Edited.over(fitter.log, lister, base.reacts)
 
 
 class Mmr(_Reranker):
@@ -40,17 +57,12 @@ class Mmr(_Reranker):
     diversity: float = Field(0.3, ge=0, le=1, description="0 changes nothing.")
     window: int = Field(9, ge=1, le=1000, description="How many earlier picks are compared.")
 
-    def make(self, fitter: Fitter) -> Scorer:
-        from recsim_eval.recommenders.reordering import Reordered, marginal_relevance
+    def _merit(self, log: Log) -> Callable[[Ints, Floats], Floats]:
+        from recsim_eval.recommenders.reordering import marginal_relevance
 
-        category = fitter.log.catalogue.category
-        return Reordered.over(
-            fitter.fit_scorer(self.base, self.kind),
-            fitter.log,
-            self.pool,
-            lambda items, relevance: marginal_relevance(
-                items, relevance, category, self.diversity, self.window
-            ),
+        category = log.catalogue.category
+        return lambda items, relevance: marginal_relevance(
+            items, relevance, category, self.diversity, self.window
         )
 
 
@@ -60,22 +72,94 @@ class Novelty(_Reranker):
     kind: Literal["novelty"] = "novelty"
     weight: float = Field(0.3, ge=0, le=1, description="0 changes nothing.")
 
-    def make(self, fitter: Fitter) -> Scorer:
-        from recsim_eval.recommenders.reordering import Reordered
-
-        fame = np.log1p(click_counts(fitter.log))
+    def _merit(self, log: Log) -> Callable[[Ints, Floats], Floats]:
+        fame = np.log1p(click_counts(log))
         novelty = 1 - fame / max(fame.max(), 1e-12)
-        return Reordered.over(
-            fitter.fit_scorer(self.base, self.kind),
-            fitter.log,
-            self.pool,
-            lambda items, relevance: (1 - self.weight) * relevance + self.weight * novelty[items],
+        return lambda items, relevance: (1 - self.weight) * relevance + self.weight * novelty[items]
+
+
+class TwoStage(Recommender):
+    """Retrieve, then rank: one recommender picks a pool of items, and another orders it."""
+
+    kind: Literal["two_stage"] = "two_stage"
+    retrieve: RecommenderSpec = Field(description="The recommender that picks the pool.")
+    rank: RecommenderSpec = Field(description="The recommender that orders it.")
+    pool: int = Field(100, ge=1, le=1000, description="How many items are retrieved.")
+
+    @model_validator(mode="after")
+    def _rules_hold(self) -> Self:
+        if any(isinstance(part, Rules) for part in self.rank.parts()):
+            raise ValueError("rules within `rank` would not hold. Make two_stage the base of rules")
+        return self
+
+    def make(self, fitter: Fitter) -> Model:
+        from recsim_eval.recommenders.wrapping import Edited, lister_of, opinion_of, reordering
+
+        log, retriever, ranker = fitter.log, fitter.fit(self.retrieve), fitter.fit(self.rank)
+        lister = reordering(lister_of(retriever), self.pool, opinion_of(ranker, log.n_items))
+        return Edited.over(log, lister, reacts(retriever) or reacts(ranker))
+
+
+class Rules(Recommender):
+    """Hard rules on another recommender's lists. A policy's exploration is not bound by them."""
+
+    kind: Literal["rules"] = "rules"
+    base: RecommenderSpec = Field(description="The recommender that must obey.")
+    never: tuple[str, ...] = Field((), description="The ids of items that are never shown.")
+    max_per_category: int | None = Field(
+        None, ge=1, le=1000, description="The most items of one category in a slate."
+    )
+
+    def make(self, fitter: Fitter) -> Model:
+        from recsim_eval.recommenders.wrapping import Edited, capped, lister_of, without
+
+        log, base = fitter.log, fitter.fit(self.base)
+        ids, lister = log.item_ids.astype(str), lister_of(base)
+        for unknown in np.setdiff1d(self.never, ids).tolist():
+            raise InputError(f'never: there is no item "{unknown}". {suggest(unknown, ids)}')
+        if self.max_per_category:
+            if np.ptp(log.catalogue.category) == 0:
+                raise InputError(
+                    "max_per_category needs categories, and these items have none, or all the "
+                    "same. Give a table of items with a category column."
+                )
+            lister = capped(lister, log.catalogue.category, self.max_per_category)
+        # A click frees its category's place, so a capped list is made afresh at each request.
+        reacting = reacts(base) or self.max_per_category is not None
+        return Edited.over(log, without(lister, np.isin(ids, self.never)), reacting)
+
+
+class Tuned(Recommender):
+    """The best settings of a grid, by a validation split inside the training period."""
+
+    kind: Literal["tuned"] = "tuned"
+    base: RecommenderSpec = Field(description="The recommender, with the settings that stay fixed.")
+    grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(
+        min_length=1, description="Its settings, dotted if nested, and the values to try."
+    )
+    by: str = Field("ndcg@10", description="An offline metric or an estimator.")
+
+    @model_validator(mode="after")
+    def _every_variant_is_valid(self) -> Self:
+        self.variants()
+        return self
+
+    def variants(self) -> list[Variant]:
+        return variants(self.base, self.grid)
+
+    def parts(self) -> list[Recommender]:
+        return [self, *(part for one in self.variants() for part in one.spec.parts())]
+
+    def make(self, fitter: Fitter) -> Model:
+        raise InputError(
+            "tuned can only be a candidate. Run it as one, and deploy the settings that the "
+            "table `tuning` says it chose."
         )
 
 
 AnyRecommender = (
     Random | Popularity | ClickRate | ItemKnn | Ease | Als | Bpr | Debiased | Conversion
-    | RatingModel | Markov | SessionKnn | Mmr | Novelty
+    | RatingModel | Markov | SessionKnn | ContentBased | Mmr | Novelty | TwoStage | Rules | Tuned
     | Oracle | PythonRecommender | Precomputed | Learnt
 )  # fmt: skip
 RecommenderSpec = Annotated[Annotated[AnyRecommender, Field(discriminator="kind")], KIND_ALONE]

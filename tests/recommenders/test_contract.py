@@ -6,34 +6,33 @@ import numpy as np
 import pytest
 
 import recsim_eval
-from recsim_eval.core.stream import Stream
-from recsim_eval.recommenders.base import Fitter
 from recsim_eval.recommenders.spec import AnyRecommender
 
-FROM_OUTSIDE = ("oracle", "python", "file", "learnt", "markov", "session_knn")
+# These need a world, a file, a class or a study, and have tests of their own.
+APART = ("oracle", "python", "file", "learnt", "tuned")
+WITHIN = {"base": "item_knn", "retrieve": "item_knn", "rank": "popularity"}
 SPECS = [
-    spec(**({"base": "als"} if "base" in spec.model_fields else {}))
+    spec(**{key: kind for key, kind in WITHIN.items() if key in spec.model_fields})
     for spec in get_args(AnyRecommender)
-    if spec.model_fields["kind"].default not in FROM_OUTSIDE
+    if spec.model_fields["kind"].default not in APART
 ]
 pytestmark = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.kind)
 USERS = np.arange(200)
 
 
-@pytest.fixture(scope="module")
-def log():
-    return recsim_eval.simulate({"world": {"users": 200, "items": 40}, "logging": {"days": 5}})
-
-
 def fit(spec, log):
-    return Fitter(log, Stream.from_seed(0)).fit(spec)
+    return recsim_eval.fit(spec.model_dump(), log)
 
 
-def test_every_user_and_item_gets_a_finite_score_even_with_no_history(spec, log):
+def test_every_user_gets_a_full_list_even_with_no_history(spec, log):
     for history in (log, log.before(0.01), log.before(0)):
-        scores = fit(spec, history).score(USERS)
+        model = fit(spec, history)
+        scores, open_to = model.score(USERS), history.click_matrix().toarray() == 0
         assert scores.shape == (200, 40)
-        assert np.isfinite(scores).all()
+        assert np.isfinite(scores[open_to]).all()
+        lists = model.recommend(USERS, 5)
+        assert (lists >= 0).all()
+        assert np.take_along_axis(open_to, lists, axis=1).all()
 
 
 def test_the_same_seed_gives_the_same_model(spec, log):
@@ -48,5 +47,6 @@ def test_a_users_scores_depend_on_no_other_call(spec, log):
 
 
 def test_it_says_truly_whether_clicks_alone_suffice(spec, log):
-    same = np.array_equal(fit(spec, log).score(USERS), fit(spec, log.clicked_rows()).score(USERS))
+    early = log.before(1)
+    same = np.array_equal(*(fit(spec, part).score(USERS) for part in (early, early.clicked_rows())))
     assert same == spec.clicks_suffice

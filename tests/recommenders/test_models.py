@@ -5,30 +5,12 @@ import pandas as pd
 import pytest
 
 import recsim_eval
-from recsim_eval import InputError, fit
+from recsim_eval import DataWarning, InputError, fit
 from recsim_eval.core.log_builder import build_log
+from tests.recommenders.helpers import Given, Listing, given, listing, log_of
 
 FIRST = np.array([0])
-
-
-def log_of(matrix):
-    user, item = np.nonzero(matrix)
-    return build_log({"user": user, "item": item}, *map(np.arange, np.shape(matrix)))
-
-
-class Given:
-    def __init__(self, scores):
-        self.scores = scores
-
-    def fit(self, log, rng):
-        return self
-
-    def score(self, users):
-        return np.tile(self.scores, (len(users), 1))
-
-
-def given(*scores):
-    return {"kind": "python", "target": Given, "params": {"scores": list(scores)}}
+UNIFORM_BPR = {"kind": "bpr", "negatives": "uniform"}
 
 
 def order(model):
@@ -56,12 +38,24 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
         assert scores[:, item] == pytest.approx(others @ weights, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["als", "bpr", "item_knn", "ease"])
+@pytest.mark.parametrize("kind", ["als", "bpr", UNIFORM_BPR, "item_knn", "ease"])
 def test_personalised_models_find_two_tribes(kind):
     own = np.arange(400)[:, None] % 2 == np.arange(30) % 2
     clicks = own & (np.random.default_rng(0).random(own.shape) < 0.5)
     scores = fit(kind, log_of(clicks)).score(np.arange(400))
     assert own[np.arange(400), np.where(clicks, -np.inf, scores).argmax(axis=1)].mean() > 0.95
+
+
+def test_bpr_learns_popularity_only_from_uniform_negatives():
+    chance = np.geomspace(0.3, 0.005, 60)
+    log = log_of(np.random.default_rng(0).random((1500, 60)) < chance)
+
+    def mean_chance_of_top_ten(spec):
+        return chance[
+            fit(spec, replace(log, exclude_clicked=True)).recommend(range(1500), 10)
+        ].mean()
+
+    assert mean_chance_of_top_ten(UNIFORM_BPR) > 2 * chance.mean() > mean_chance_of_top_ten("bpr")
 
 
 def test_the_debiased_model_sees_past_a_favoured_position():
@@ -137,6 +131,11 @@ class Raises(Given):
         return 1 / 0
 
 
+class Nested(Listing):
+    def recommend(self, requests, k):
+        return np.array([self.items])
+
+
 class Forgets(Given):
     def fit(self, log, rng):
         pass
@@ -154,6 +153,10 @@ class Forgets(Given):
         ),
         (given() | {"target": Forgets}, "Forgets.fit returned NoneType"),
         (given() | {"params": {"score": 1}}, "Creating .*Given raised TypeError"),
+        (listing(0, 3), "Listing.recommend returned the unknown item 3"),
+        (listing(1, 1), "Listing.recommend returned item 1 twice"),
+        (listing(0.5, 0.2), "not scores or ids"),
+        (listing([0, 1]) | {"target": Nested}, r"Nested.recommend returned shape \(1, 1, 2\)"),
         ("oracle", "needs a simulated world"),
         ("alz", 'Did you mean "als"'),
     ],
@@ -170,3 +173,58 @@ def test_a_model_sees_only_the_closed_schema():
         "click conversion conversion_time revenue rating"
     )
     assert list(log.items) == ["category", "price", "release_time"]
+
+
+class Jitters(Given):
+    def fit(self, log, rng):
+        self.rng = rng
+        return self
+
+    def score(self, users):
+        return super().score(users) + 1e-9 * self.rng.random((len(users), len(self.scores)))
+
+
+class Shuffles(Listing):
+    def recommend(self, requests, k):
+        self.items = self.items[::-1]
+        return super().recommend(requests, k)
+
+
+@pytest.mark.parametrize(
+    "spec", [given(1, 1, 1) | {"target": Jitters}, listing(0, 1, 2) | {"target": Shuffles}]
+)
+def test_a_model_that_draws_at_random_is_pointed_to_the_policy_class_once(spec):
+    model = fit(spec, log_of(np.ones((20, 3))))
+    with pytest.warns(DataWarning, match="ranked differently.*policy class") as caught:
+        [model.score(np.arange(20)) for _ in range(4)]
+    assert [warning.message.code for warning in caught] == ["random_model"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_noise_that_changes_no_ranking_earns_no_warning():
+    model = fit(given(1, 2, 3) | {"target": Jitters}, log_of(np.ones((20, 3))))
+    assert model.recommend(range(20), 3).tolist() == [[2, 1, 0]] * 20
+
+
+def test_fit_scores_a_list_by_its_places_and_refuses_ids():
+    model = fit(listing(2, 0), log_of(np.ones((1, 3))))
+    assert model.score(FIRST).tolist() == [[1 / 2, -np.inf, 1]]
+    with pytest.raises(InputError, match="indices from 0 to 0"):
+        model.recommend(["ann"], 2)
+
+
+def test_a_class_may_build_on_what_fit_returns(log):
+    class Passes:
+        def fit(self, log, rng):
+            return fit("rating", log)
+
+    class Wraps:
+        def fit(self, log, rng):
+            self.recommend = fit("markov", log).recommend
+            return self
+
+    users = np.arange(20)
+    for target, kind in ((Passes, "rating"), (Wraps, "markov")):
+        own, plain = fit({"kind": "python", "target": target}, log), fit(kind, log)
+        assert np.array_equal(own.score(users), plain.score(users))
+        assert hasattr(own, "predict") == (kind == "rating")
