@@ -8,7 +8,7 @@ import numpy as np
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.estimate import Estimate, standard_error, t_interval
 from recsim_eval.offline.hits import Judgements
-from recsim_eval.offline.intervals import without_spread
+from recsim_eval.offline.intervals import by_user, without_spread
 
 
 class PopularityCorrection:
@@ -24,8 +24,13 @@ class PopularityCorrection:
             for index in np.unique(band[relevant])
         ]
 
-    def stratified(self, metric: Callable[[Judgements], Floats], users: Bools) -> Estimate:
-        """The metric in each band of popularity, averaged by the bands' shares of the answers."""
+    def stratified(
+        self, metric: Callable[[Judgements], Floats], users: Bools, owners: Ints | None = None
+    ) -> Estimate:
+        """The metric in each band of popularity, averaged by the bands' shares of the answers.
+
+        Where the "users" are requests, `owners` says whose each of those chosen is.
+        """
         strata = [stratum for stratum in self._strata if stratum.n_relevant[users].any()]
         if not strata:
             return Estimate(nan)
@@ -34,11 +39,15 @@ class PopularityCorrection:
         present, shares = counts > 0, counts.sum(axis=1) / counts.sum()
         means = values.sum(axis=1) / present.sum(axis=1)
         value, n = float(shares @ means), int(present.any(axis=0).sum())
+        if owners is not None:
+            n = len(np.unique(owners))
         if n < 2:
             return Estimate(value)
         # A user moves both the mean of a band and its share.
         influence = (shares / present.sum(axis=1)) @ ((values - means[:, None]) * present)
         influence += (means - value) @ counts / counts.sum()
+        if owners is not None:
+            influence = by_user(owners, influence)[0]
         error = standard_error(influence * len(influence), n)
         return (
             t_interval(value, error, n).within(0, 1) if error > 1e-12 else without_spread(value, n)

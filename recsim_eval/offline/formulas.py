@@ -43,8 +43,10 @@ def weighted_recall(system: System, k: float) -> Floats:
 
 def stratified(metric: PerUser) -> Pooled:
     def estimate(system: System, k: float, group: Bools) -> tuple[Estimate, int]:
-        users, correction = group & system.scored, system.holdout.correction
-        found = correction.stratified(lambda band: metric(system.against(band), k), users)
+        users, holdout = group & system.scored, system.holdout
+        found = holdout.correction.stratified(
+            lambda band: metric(system.against(band), k), users, holdout.users_of(users)
+        )
         return found, int(np.count_nonzero(system.answers.n_relevant[users]))
 
     return Pooled(estimate)

@@ -35,6 +35,13 @@ class Holdout:
     conventions: Conventions
     popularity_power: float
     strata: int
+    # Where lists are judged per request, the answers' "users" are requests, and these are given.
+    user_of: Ints | None = None
+    popular_lists: Ints | None = None  # what a popularity ranker would list for each
+
+    def users_of(self, lists: Bools) -> Ints | None:
+        """Whose these lists are, unless each user has just one."""
+        return None if self.user_of is None else self.user_of[lists]
 
     @cached_property
     def audience(self) -> Ints:
@@ -43,6 +50,8 @@ class Holdout:
 
     @cached_property
     def popular_ranks(self) -> Ints:
+        if self.popular_lists is not None:
+            return self.answers.ranks_in(self.popular_lists)
         popular = np.lexsort((-self.priority, -self.audience))
         seen = self.history if self.conventions.seen == "remove" else None
         return beyond.popular_ranks(self.answers, popular[self.eligible[popular]], seen)

@@ -5,14 +5,18 @@ from math import inf
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.estimate import Estimate, linearise, mean_estimate, ratio_estimate
+from recsim_eval.core.estimate import Estimate, linearise, ratio_estimate
 
 
-def user_mean(values: Floats, least: float, most: float) -> Estimate:
-    """The mean over users of a metric that ranges from 0 to 1, from 0 up, or anywhere."""
-    estimate = mean_estimate(values)
-    if least == 0 and len(values) > 1 and np.ptp(values) < 1e-12:
-        return without_spread(estimate.value, len(values), bounded=most == 1)
+def user_mean(values: Floats, least: float, most: float, users: Ints | None = None) -> Estimate:
+    """The mean of a metric that ranges from 0 to 1, from 0 up, or anywhere.
+
+    Each value is one user's, unless `users` says whose. The interval keeps a user's together.
+    """
+    totals, counts = (values, np.ones(len(values))) if users is None else by_user(users, values)
+    estimate = ratio_estimate(totals, counts)
+    if least == 0 and len(totals) > 1 and np.ptp(values) < 1e-12:
+        return without_spread(estimate.value, len(totals), bounded=most == 1)
     return estimate.within(least, most)
 
 
@@ -48,5 +52,10 @@ def error_differences(users: Ints, errors: Floats, others: Floats, power: int) -
 
 def _losses(users: Ints, errors: Floats, power: int) -> tuple[Floats, Ints]:
     """Each user's total loss, and their number of ratings."""
+    return by_user(users, np.abs(errors) ** power)
+
+
+def by_user(users: Ints, values: Floats) -> tuple[Floats, Ints]:
+    """The sum and the number of each user's values, for the users who have any."""
     _, user = np.unique(users, return_inverse=True)
-    return np.bincount(user, np.abs(errors) ** power).astype(float), np.bincount(user)
+    return np.bincount(user, values).astype(float), np.bincount(user)

@@ -1,6 +1,7 @@
 """Prepares a study's test period, and its fitted models, for the scorecard."""
 
-from typing import NamedTuple, cast
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from recsim_eval.core.protocols import Model, RatingPredictor, Scorer
 from recsim_eval.core.ranking import ItemSets, top_items, top_of_scores, user_blocks
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.beyond import category_distance
+from recsim_eval.offline.cold_start import Newcomers, cold_start
 from recsim_eval.offline.conventions import Conventions
 from recsim_eval.offline.custom import CustomMetric
 from recsim_eval.offline.hits import Judgements
@@ -28,7 +30,7 @@ _DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every use
 class Ranked(NamedTuple):
     """All that the metrics need of a model."""
 
-    lists: Ints  # (every user, the largest k), padded with -1
+    lists: Ints  # (every user or judged request, the largest k), padded with -1
     sampled_ranks: Ints | None  # per clicked pair of the test period
     predictions: Floats | None  # per rated click of the test period
 
@@ -36,11 +38,14 @@ class Ranked(NamedTuple):
 class Scoreboard:
     """Does the work that all candidates share once. Scoring one leaves no trace on the next."""
 
+    judged_per = "user"
+
     def __init__(self, split: Split, settings: MetricSettings, stream: Stream) -> None:
-        train, test = split
+        self._split = train, test = split
         self._k, self._depth = settings.k, min(max(settings.k), test.n_items)
         self._shape = (test.n_users, test.n_items)
         self._holdout = holdout = _holdout(split, settings)
+        self._ratings = holdout.ratings
         self._visitors = np.bincount(test.slates.user, minlength=test.n_users) > 0
         self._rule = (holdout.eligible, ItemSets.barred_by(train))
         self._negatives = Negatives(
@@ -53,9 +58,7 @@ class Scoreboard:
         self._metrics = sorted(metrics, key=lambda metric: not metric.takes_k)
 
     def rank(self, model: Model) -> Ranked:
-        ratings, predictions = self._holdout.ratings, None
-        if isinstance(model, RatingPredictor) and len(ratings.value):
-            predictions = np.asarray(model.predict(ratings.user, ratings.item), float)
+        predictions = self._predictions(model)
         scorer = cast(Scorer, model) if hasattr(model, "score") else None
         if scorer is not None and self._shape[1] <= _DENSE_ITEMS:
             return Ranked(*self._rank_in_one_pass(scorer), predictions)
@@ -66,19 +69,35 @@ class Scoreboard:
     def score(self, ranked: Ranked) -> dict[str, Estimate]:
         """Every metric. Rating errors need predictions, and sampled metrics need scores."""
         system = self._system(ranked, self._holdout.answers)
-        found = Scorecard(system, at_cutoffs(self._metrics, self._k)).estimates(self._visitors)
+        everyone = system.served | system.scored
+        found = Scorecard(system, at_cutoffs(self._metrics, self._k)).estimates(everyone)
         return {label: estimate for label, (estimate, _) in found.items()}
+
+    def cold_start(self, ranked: Ranked) -> list[dict[str, Any]]:
+        """Accuracy on the clicks of new and known users, and on those of new and known items."""
+        return cold_start(self._system(ranked, self._holdout.answers), self._newcomers, self._k)
 
     def accuracy(self, ranked: Ranked, users: Ints, items: Ints) -> dict[str, float]:
         """The plain binary metrics of the same lists, against other clicks."""
-        system = self._system(ranked, Judgements.of_clicks(users, items, self._shape))
-        plain = [metric for metric in METRICS.values() if metric.needs is None]
-        found = Scorecard(system, at_cutoffs(plain, self._k)).estimates(system.scored)
-        return {label: estimate.value for label, (estimate, _) in found.items()}
+        return self._plain(self._system(ranked, Judgements.of_clicks(users, items, self._shape)))
 
     def lower_is_better(self, name: str) -> bool:
         base = name.partition("@")[0]
         return any(metric.name == base and metric.lower_is_better for metric in self._metrics)
+
+    def _plain(self, system: System) -> dict[str, float]:
+        plain = [metric for metric in METRICS.values() if metric.needs is None]
+        found = Scorecard(system, at_cutoffs(plain, self._k)).estimates(system.scored)
+        return {label: estimate.value for label, (estimate, _) in found.items()}
+
+    @cached_property
+    def _newcomers(self) -> Newcomers:
+        return Newcomers.after(self._split.train)
+
+    def _predictions(self, model: Model) -> Floats | None:
+        if isinstance(model, RatingPredictor) and len(self._ratings.value):
+            return np.asarray(model.predict(self._ratings.user, self._ratings.item), float)
+        return None
 
     def _rank_in_one_pass(self, scorer: Scorer) -> tuple[Ints, Ints]:
         """The lists and the sampled ranks, from a score for every item."""
@@ -108,7 +127,7 @@ class Scoreboard:
 def _holdout(split: Split, settings: MetricSettings) -> Holdout:
     train, test = split
     shape, clicks, rating = (test.n_users, test.n_items), test.clicks, test.responses.rating
-    graded = Judgements.of_clicks(clicks.user, clicks.item, shape, _gains(test))
+    graded = Judgements.of_clicks(clicks.user, clicks.item, shape, gains_of(test))
     released, rated = test.catalogue.release_time < test.end, ~np.isnan(rating)
     return Holdout(
         answers=graded.with_gains(np.ones(len(graded.user))),
@@ -126,5 +145,5 @@ def _holdout(split: Split, settings: MetricSettings) -> Holdout:
     )
 
 
-def _gains(log: Log) -> Floats:
+def gains_of(log: Log) -> Floats:
     return np.select([log.converted, log.responses.rating >= 4], [3.0, 2.0], 1.0)

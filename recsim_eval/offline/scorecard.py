@@ -59,8 +59,10 @@ class Scorecard:
                 found[label] = metric.formula.estimate(self.system, k, group)
             else:
                 values = self.per_user[label]
-                values = values[group & ~np.isnan(values)]
-                found[label] = user_mean(values, *metric.bounds), len(values)
+                counted = group & ~np.isnan(values)
+                users = self.system.holdout.users_of(counted)
+                estimate = user_mean(values[counted], *metric.bounds, users)
+                found[label] = estimate, int(counted.sum())
         return found
 
     def differences(self, baseline: Self) -> Iterator[tuple[MetricAtK, Floats]]:
