@@ -56,13 +56,25 @@ class Deployment:
     versions: dict[float, tuple[Model | None, Policy]]
 
     def replay_clicks(self, platform: Platform, until: float, stream: Stream | None = None) -> Ints:
-        fork = platform.fork(stream)
-        arm = Arm(fork, fork.everyone, self.versions[0][1])
         clicks: list[Ints] = []
-        arm.record(
-            Recorder.start(fork),
-            lambda part: clicks.append(np.stack([part.clicks.user, part.clicks.item])),
-        )
+
+        def keep(part: Log) -> None:
+            clicks.append(np.stack([part.clicks.user, part.clicks.item]))
+
+        self._replay(platform.fork(stream), until, Recorder.start(platform), keep)
+        return np.hstack(clicks)
+
+    def replay_log(self, past: Log, platform: Platform, until: float, stream: Stream | None) -> Log:
+        """The whole log that it would have made, whose sessions go on from those of `past`."""
+        recorder, kept = Recorder.start(platform), LogBuffer(until - platform.time)
+        recorder.session[past.slates.user] = past.slates.session
+        recorder.issued[:] = past.n_slates, past.slates.session.max() + 1
+        self._replay(platform.fork(stream), until, recorder, kept.append)
+        return kept.log
+
+    def _replay(self, fork: Platform, until: float, recorder: Recorder, sink: Sink) -> None:
+        arm = Arm(fork, fork.everyone, self.versions[0][1])
+        arm.record(recorder, sink)
 
         def go_live() -> None:
             model, arm.policy = self.versions[max(t for t in self.versions if t <= fork.time)]
@@ -72,7 +84,6 @@ class Deployment:
         clock = Clock(fork, [arm])
         clock.at([fork.time, *(t for t in self.versions if fork.time < t < until)], go_live)
         clock.run(until)
-        return np.hstack(clicks)
 
 
 class LogSource(Protocol):

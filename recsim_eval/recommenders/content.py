@@ -39,7 +39,7 @@ class ContentBased(Recommender):
     )
 
     def fit(self, log: Log, rng: np.random.Generator) -> Scorer:
-        from scipy.sparse import diags, hstack
+        from scipy.sparse import csr_matrix, diags, hstack
 
         of_items, of_users = self._chosen(log)
         items = _encoded(of_items, log.n_items)
@@ -49,7 +49,8 @@ class ContentBased(Recommender):
         clicked, n_clicks = history @ items, np.diff(history.indptr)
 
         # A ridge regression of a clicked item's features on its user's, with a free intercept.
-        users = hstack([np.ones((log.n_users, 1)), _encoded(of_users, log.n_users)]).tocsr()
+        ones = csr_matrix(np.ones((log.n_users, 1)))
+        users = hstack([ones, _encoded(of_users, log.n_users)]).tocsr()
         penalty = np.diag([1e-9, *[_RIDGE] * (users.shape[1] - 1)])
         gram = (users.T @ diags(n_clicks.astype(float)) @ users).toarray() + penalty
         foretold = self.smoothing * np.linalg.solve(gram, (users.T @ clicked).toarray())

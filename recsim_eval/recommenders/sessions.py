@@ -1,6 +1,6 @@
 """Recommenders that react to the latest clicks."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -32,7 +32,7 @@ class Markov(Recommender):
         order = np.argsort(log.clicks.user, kind="stable")
         user, item = log.clicks.user[order], log.clicks.item[order]
         session = log.slates.session[log.clicks.slate[order]] * self.within_sessions
-        pairs = csr_matrix((log.n_items, log.n_items))
+        pairs: Any = csr_matrix((log.n_items, log.n_items))
         for gap in range(1, self.steps + 1):
             same = (user[gap:] == user[:-gap]) & (session[gap:] == session[:-gap])
             cells = item[:-gap][same], item[gap:][same]
