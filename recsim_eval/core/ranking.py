@@ -4,17 +4,21 @@ Tied scores go to the lower item index, which says nothing about an item.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self, TypeGuard
 
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.best_list import BestLists, begin, finish, offer_all
+from recsim_eval.core.compiled_stream import linked_kernel
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, RequestModel, Scorer
 from recsim_eval.core.requests import Requests
 
+DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
 _SCORES_PER_BLOCK = 1 << 20
+_GROUPS = 96
 
 
 class ItemSets(NamedTuple):
@@ -35,6 +39,23 @@ class ItemSets(NamedTuple):
         return cls.from_pairs(log.clicks.user[:n], log.clicks.item[:n], log.n_users)
 
 
+class Searchable(Protocol):
+    """A scorer that need not score every item. Its answers are exactly those of `score`."""
+
+    @property
+    def searches(self) -> bool:
+        """Whether these methods may be used. If not, it is quicker to score everything."""
+
+    def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+        """As `top_items`, for a depth of at least 1."""
+
+    def score_pairs(self, users: Ints, items: Ints) -> Floats: ...
+
+
+def searchable(model: object) -> TypeGuard[Searchable]:
+    return getattr(model, "searches", False) is True and hasattr(model, "best_items")
+
+
 def user_blocks(n_users: int, n_items: int) -> Iterator[slice]:
     """Slices small enough that a block of scores stays in the processor's cache."""
     size = max(16, _SCORES_PER_BLOCK // max(n_items, 1))
@@ -45,6 +66,15 @@ def top_items(model: Model, users: Ints, depth: int, allowed: Bools, barred: Ite
     """Each user's best `depth` items that are allowed and not barred, padded with -1."""
     if isinstance(model, RequestModel):
         return top_for_requests(model, model.next_requests(users), depth, allowed, barred)
+    if searchable(model) and depth and len(users):
+        return model.best_items(users, depth, allowed, barred)
+    return top_by_scoring(model, users, depth, allowed, barred)
+
+
+def top_by_scoring(
+    model: Scorer, users: Ints, depth: int, allowed: Bools, barred: ItemSets
+) -> Ints:
+    """The same from a score for every item."""
     lists = np.empty((len(users), depth), np.int32)
     for block in user_blocks(len(users), len(allowed)):
         lists[block] = top_of_scores(
@@ -76,6 +106,8 @@ def top_for_requests(
 
 def score_pairs(scorer: Scorer, users: Ints, items: Ints) -> Floats:
     """The score of each (user, item) pair."""
+    if searchable(scorer) and len(users):
+        return scorer.score_pairs(users, items).astype(float, copy=False)
     scores = np.empty(len(users))
     if len(users):
         order = np.argsort(users, kind="stable")
@@ -110,37 +142,47 @@ def top_of_scores(
     scores: Floats, users: Ints, depth: int, allowed: Bools, barred: ItemSets
 ) -> Ints:
     """The same from a (users, items) block of scores."""
-    lists = np.full((len(users), depth), -1, np.int32)
+    kind = np.float32 if scores.dtype == np.float32 else np.float64
+    best = BestLists.blank(users, depth, allowed, barred, kind)
     if depth:
-        kind = np.float32 if scores.dtype == np.float32 else np.float64
-        scores = np.require(scores, kind, ["C", "W"])
-        _select(scores, users.astype(np.int64), allowed.copy(), *barred, lists)
-    return lists
+        _select(np.require(scores, kind, ["C", "W"]), best)
+    return best.items
 
 
-@kernel
-def _select(
-    scores: Floats, users: Ints, allowed: Bools, offsets: Ints, barred: Ints, lists: Ints
-) -> None:
-    depth = lists.shape[1]
-    best = np.empty(depth, scores.dtype)
-    barred_for = np.full(scores.shape[1], -1, np.int64)
-    for row in range(len(users)):
-        for entry in range(offsets[users[row]], offsets[users[row] + 1]):
-            barred_for[barred[entry]] = row
-        size = 0
-        for item in range(scores.shape[1]):
-            score = scores[row, item]
-            if (size < depth or score > best[depth - 1]) and (
-                allowed[item] and barred_for[item] != row
-            ):
-                size = min(size + 1, depth)
-                _insert(best, lists[row], size - 1, score, item)
+@linked_kernel
+def _select(scores: Floats, best: BestLists) -> None:
+    n_items, depth = scores.shape[1], len(best.scores)
+    items, peaks = np.arange(n_items), np.empty(_GROUPS, scores.dtype)
+    for row in range(len(best.users)):
+        begin(best, row)
+        if 2 * depth <= _GROUPS <= n_items:
+            # The list's last score is no lower than the best of each of `depth` separate groups.
+            _find_peaks(scores[row], best.open, peaks)
+            best.scores[:] = _nth_highest(peaks, depth)
+        offer_all(best, row, scores[row], items)
+        finish(best, row)
 
 
 @helper
-def _insert(best: Floats, items: Ints, place: int, score: float, item: int) -> None:
-    while place > 0 and best[place - 1] < score:
-        best[place], items[place] = best[place - 1], items[place - 1]
-        place -= 1
-    best[place], items[place] = score, item
+def _find_peaks(scores: Floats, counted: Bools, peaks: Floats) -> None:
+    for group in range(len(peaks)):
+        peaks[group] = -np.inf
+    for first in range(0, len(scores) - len(peaks) + 1, len(peaks)):
+        for group in range(len(peaks)):
+            item = np.uint64(first + group)
+            score, peak = scores[item], peaks[group]
+            peaks[group] = score if counted[item] & (score > peak) else peak
+
+
+@helper
+def _nth_highest(values: Floats, n: int) -> float:
+    """By counting, since sorting so few would be all mispredicted branches."""
+    found = -np.inf
+    for group in range(len(values)):
+        value, reached = values[group], np.int32(0)
+        if value > found:
+            for other in range(len(values)):
+                reached = np.int32(reached + (values[other] >= value))
+            if reached >= n:
+                found = value
+    return found

@@ -1,17 +1,20 @@
 """Recommenders that are not personalised."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.scorers import SameForAll, click_counts
+
+if TYPE_CHECKING:
+    from recsim_eval.core.ranking import ItemSets
 
 
 class Random(Recommender):
@@ -28,15 +31,27 @@ class Random(Recommender):
 
 @dataclass(frozen=True)
 class _Shuffled:
+    searches = True
     user_keys: NDArray[np.uint32]
     item_keys: NDArray[np.uint32]
 
     def score(self, users: Ints) -> Floats:
-        word = self.user_keys[users, None] ^ self.item_keys
-        word *= np.uint32(0x85EBCA6B)
-        word ^= word >> np.uint32(15)
-        word *= np.uint32(0xC2B2AE35)
-        return word.view(np.int32).astype(np.float32)
+        from recsim_eval.recommenders.searches import shuffled_scores
+
+        return shuffled_scores(self.user_keys[users], self.item_keys[None])
+
+    def score_pairs(self, users: Ints, items: Ints) -> Floats:
+        from recsim_eval.recommenders.searches import shuffled_scores
+
+        return shuffled_scores(self.user_keys[users], self.item_keys[items, None])[:, 0]
+
+    def best_items(self, users: Ints, depth: int, allowed: Bools, barred: "ItemSets") -> Ints:
+        from recsim_eval.core.best_list import BestLists
+        from recsim_eval.recommenders.searches import search_shuffled
+
+        best = BestLists.blank(users, depth, allowed, barred, np.float32)
+        search_shuffled(self.user_keys[users], self.item_keys, best)
+        return best.items
 
 
 class Popularity(Recommender):

@@ -1,12 +1,11 @@
 """Recommenders that learn from what was shown and where, not from clicks alone."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Floats
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.recommenders.base import Fitter, Recommender
@@ -99,13 +98,6 @@ class Conversion(Recommender):
             worth = smoothed_rates(conversions, click_counts(log).astype(float), self.smoothing)
         if self.by_price:
             worth = worth * np.nan_to_num(log.catalogue.price, nan=1.0)
-        return _Scaled(fitter.fit_scorer(Debiased(), self.kind), worth.astype(np.float32))
-
-
-@dataclass(frozen=True)
-class _Scaled:
-    clicks: Scorer
-    worth: Floats
-
-    def score(self, users: Ints) -> Floats:
-        return self.clicks.score(users) * self.worth
+        clicks = fitter.fit(Debiased())
+        assert isinstance(clicks, Factors | SameForAll)
+        return clicks.scaled(worth.astype(np.float32))

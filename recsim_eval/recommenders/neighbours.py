@@ -1,5 +1,6 @@
 """Recommenders that learn which items go together."""
 
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,9 @@ from pydantic import Field
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.recommenders.base import Recommender
-from recsim_eval.recommenders.scorers import ItemToItem, OrPopular, who_clicked_what
+from recsim_eval.recommenders.scorers import ItemToItem, Neighbours, OrPopular, who_clicked_what
+
+_PAIRS_PER_BLOCK = 1 << 22
 
 
 class ItemKnn(Recommender):
@@ -21,19 +24,23 @@ class ItemKnn(Recommender):
     def fit(self, log: Log, rng: np.random.Generator) -> Scorer:
         from scipy.sparse import csr_matrix, vstack
 
-        from recsim_eval.core.ranking import user_blocks
+        from recsim_eval.recommenders.searches import keep_strongest
 
         history = who_clicked_what(log)
         by_item = history.T.tocsr()
         norm = np.sqrt(np.diff(by_item.indptr), dtype=np.float32)
-        keep, blocks = min(self.neighbours, log.n_items), []
-        for block in user_blocks(log.n_items, log.n_items):
-            similarity = (by_item[block] @ history).toarray()
-            similarity /= np.maximum(norm[block, None] * norm + self.shrinkage, 1e-12)
-            np.fill_diagonal(similarity[:, block], 0)
-            weakest = np.partition(similarity, -keep, axis=1)[:, -keep, None]
-            blocks.append(csr_matrix(similarity * (similarity >= weakest)))
-        return OrPopular.over(ItemToItem(history, csr_matrix(vstack(blocks))), log)
+        # Only items that share a clicker are compared, in blocks of a bounded number of pairs.
+        pairs = np.cumsum(np.minimum(by_item @ np.diff(history.indptr), log.n_items))
+        cuts, blocks = np.flatnonzero(np.diff(pairs // _PAIRS_PER_BLOCK)) + 1, []
+        for first, last in pairwise([0, *cuts, log.n_items]):
+            similar = by_item[first:last] @ history
+            item = np.repeat(np.arange(first, last), np.diff(similar.indptr))
+            similar.data /= norm[item] * norm[similar.indices] + self.shrinkage
+            similar.data[item == similar.indices] = 0
+            keep_strongest(similar.indptr, similar.data, self.neighbours)
+            similar.eliminate_zeros()
+            blocks.append(similar.copy())  # frees the room of the pairs that were dropped
+        return OrPopular.over(Neighbours(history, csr_matrix(vstack(blocks))), log)
 
 
 class Ease(Recommender):

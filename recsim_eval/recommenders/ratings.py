@@ -1,6 +1,5 @@
 """A recommender that predicts ratings, and so has an RMSE."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.recommenders.base import Recommender
+from recsim_eval.recommenders.scorers import Factors
 
 
 class RatingModel(Recommender):
@@ -27,9 +27,14 @@ class RatingModel(Recommender):
         surprise = log.responses.rating[rated] - mean
         # Column 0 holds the bias.
         items: Floats = rng.normal(0, 0.1, (log.n_items, self.factors + 1))
+        # An item that nobody rated has the solution 0, so only the others are solved for.
+        rated_items, item = np.unique(item, return_inverse=True)
+        solved = items[rated_items]
         for _ in range(self.iterations):
-            users = self._solve(user, item, surprise, items, log.n_users)
-            items = self._solve(item, user, surprise, users, log.n_items)
+            users = self._solve(user, item, surprise, solved, log.n_users)
+            solved = self._solve(item, user, surprise, users, len(rated_items))
+        items[:] = 0
+        items[rated_items] = solved
         return _Ratings(mean, users, items)
 
     def _solve(self, own: Ints, other: Ints, surprise: Floats, fixed: Floats, n: int) -> Floats:
@@ -37,7 +42,7 @@ class RatingModel(Recommender):
 
         size = self.factors + 1
         inputs = np.column_stack([np.ones(len(fixed)), fixed[:, 1:]])
-        squares = (inputs[:, :, None] * inputs[:, None, :]).reshape(len(fixed), -1)
+        squares = (inputs[:, :, None] * inputs[:, None, :]).reshape(len(fixed), size**2)
         count = csr_matrix((np.ones(len(own)), (own, other)), shape=(n, len(fixed)))
         target = csr_matrix((surprise - fixed[other, 0], (own, other)), shape=count.shape)
         gram = (count @ squares).reshape(n, size, size) + self.regularisation * np.eye(size)
@@ -45,16 +50,14 @@ class RatingModel(Recommender):
         return solution[:, :, 0]
 
 
-@dataclass(frozen=True)
-class _Ratings:
-    mean: float
-    users: Floats
-    items: Floats
-
-    def score(self, users: Ints) -> Floats:
-        return self.items[:, 0] + self.users[users, 1:] @ self.items[:, 1:].T
+class _Ratings(Factors):
+    def __init__(self, mean: float, users: Floats, items: Floats) -> None:
+        # The item's bias becomes the last factor. The user's changes no ranking.
+        queries = np.column_stack([users[:, 1:], np.ones(len(users))])
+        super().__init__(queries, np.roll(items, -1, axis=1), kind=np.float64)
+        self._level = mean + users[:, 0]
 
     def predict(self, users: Ints, items: Ints) -> Floats:
-        user, item = self.users[users], self.items[items]
-        ratings: Floats = self.mean + user[:, 0] + item[:, 0] + (user * item)[:, 1:].sum(axis=1)
+        fit = np.einsum("pf,fp->p", self.users[users], self.items[:, items])
+        ratings: Floats = self._level[users] + fit
         return ratings

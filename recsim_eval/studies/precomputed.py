@@ -1,7 +1,5 @@
 """A file of recommendations, served as a model."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
@@ -11,7 +9,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.readers.ranked_lists import LIST_FIELDS, OrderRule, in_order, read_lists
 from recsim_eval.readers.table import Table, read_table
-from recsim_eval.recommenders.scorers import click_counts
+from recsim_eval.recommenders.scorers import Sparse, click_counts
 
 _RULE = OrderRule(
     ("score", "rank"),
@@ -20,16 +18,14 @@ _RULE = OrderRule(
 )
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(Sparse):
     """Each user's listed items in order, and after them the rest by popularity."""
 
-    merit: "csr_matrix[np.float64]"
-    fallback: Floats
+    def __init__(self, merit: "csr_matrix[np.float64]", fallback: Floats) -> None:
+        self._merit, self.rest = merit.maximum(0), fallback.astype(float)
 
-    def score(self, users: Ints) -> Floats:
-        merit = self.merit[users].toarray()
-        return np.where(merit > 0, merit, self.fallback)
+    def own(self, users: Ints) -> "csr_matrix[np.float64]":
+        return self._merit[users]
 
 
 def read_scores(path: str, log: Log) -> Listed:
