@@ -8,11 +8,11 @@ import pandas as pd
 from recsim_eval.abtest.assignment import assign
 from recsim_eval.abtest.forks import compare_forks
 from recsim_eval.abtest.interleaving import analyse_interleaving
-from recsim_eval.abtest.means import linearise
 from recsim_eval.abtest.outcomes import OUTCOMES, Summary, summarise
 from recsim_eval.abtest.simulated import analyse_experiment
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Bools
+from recsim_eval.core.estimate import linearise
 from recsim_eval.studies.incrementality import incrementality
 from recsim_eval.studies.scoring import Record, naming
 from recsim_eval.studies.trials import Trials
@@ -36,7 +36,9 @@ def measure_online(trials: Trials, tick: Callable[[], None]) -> dict[str, pd.Dat
                 credit += incrementality(name, summarise(attributed), forks[name], holdout)
             del attributed, activity
             for outcome, values in summarise(trials.everyone(name, shortlist, "again")).items():
-                again.append({"candidate": name, "outcome": outcome, "value": linearise(values)[0]})
+                again.append(
+                    {"candidate": name, "outcome": outcome, "value": linearise(*values)[0]}
+                )
         tick()
     truth = pd.DataFrame(
         {"candidate": name, "source": "truth", **record}
@@ -59,6 +61,7 @@ def _ab_test(trials: Trials, truth: pd.DataFrame) -> dict[str, pd.DataFrame]:
     config, names = trials.config, list(trials.scorers)
     arm = assign(trials.users, config.online.shares(names), trials.stream.child("assignment"))
     keys = zip(truth["candidate"], truth["outcome"], strict=True)
+    unsure = truth.loc[~(truth["p_value"] <= 0.05), ["candidate", "outcome"]]
     return analyse_experiment(
         trials.split(arm),
         arm,
@@ -68,6 +71,7 @@ def _ab_test(trials: Trials, truth: pd.DataFrame) -> dict[str, pd.DataFrame]:
         _segments(trials.pre_period),
         config.online,
         dict(zip(keys, truth["lift"], strict=True)),
+        unsure=set(unsure.itertuples(index=False, name=None)),
     )
 
 
@@ -86,7 +90,7 @@ def _differences(forks: Mapping[str, Summary]) -> pd.DataFrame:
     """The squared standard error of the true difference between each pair of candidates."""
     blocks = []
     for outcome in OUTCOMES:
-        residuals = np.array([linearise(fork[outcome])[1] for fork in forks.values()])
+        residuals = np.array([linearise(*fork[outcome])[1] for fork in forks.values()])
         n = residuals.shape[1]
         covariance = residuals @ residuals.T / (n * (n - 1) or np.nan)
         own = covariance.diagonal()
