@@ -6,6 +6,7 @@ needs none of those is still written as format 1, which older releases read.
 
 import json
 from contextlib import ExitStack
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,16 @@ from recsim_eval.core.logged_policy import LoggedPolicy
 
 FORMAT_VERSION = 2
 _KEY = b"recsim-eval"
-_SLATES_PER_GROUP = 100_000
+_ROWS_PER_GROUP = 1 << 18  # few enough that a group's columns stay in the processor's cache
+# Dictionaries, statistics and small pages would take three times as long, for a larger file.
+_ENCODING = {
+    "use_dictionary": False,
+    "write_statistics": ["time"],
+    "compression": "zstd",
+    "write_batch_size": _ROWS_PER_GROUP // 2,
+}
+if "max_rows_per_page" in signature(pq.ParquetWriter).parameters:  # before it, there was no limit
+    _ENCODING["max_rows_per_page"] = _ROWS_PER_GROUP
 
 
 class LogWriter:
@@ -44,8 +54,9 @@ class LogWriter:
             if _version(part) > 1:
                 users = {"user": part.user_ids, **part.user_features}
                 pq.write_table(pa.table(users), self._folder / "users.parquet")
-        for first in range(0, max(part.n_slates, 1), _SLATES_PER_GROUP):
-            self._write_group(part.select(slice(first, first + _SLATES_PER_GROUP)))
+        step = max(1, _ROWS_PER_GROUP // int(part.slates.size.max(initial=1)))
+        for first in range(0, max(part.n_slates, 1), step):
+            self._write_group(part.select(slice(first, first + step)))
 
     def _write_group(self, log: Log) -> None:
         about: dict[str, object] = {
@@ -69,11 +80,19 @@ class LogWriter:
         if _version(log) > 1:
             about |= {"context": list(log.context), "missing": sorted(log.missing)}
         for name, columns in (("log", log.columns()), ("slates", slates)):
-            table = pa.table(columns, metadata={_KEY: json.dumps(about)})
+            table = _table(columns, about)
             if name not in self._writers:
-                writer = pq.ParquetWriter(self._folder / f"{name}.parquet", table.schema)
+                path = self._folder / f"{name}.parquet"
+                writer = pq.ParquetWriter(path, table.schema, **_ENCODING)
                 self._writers[name] = self._open.enter_context(writer)
             self._writers[name].write_table(table)
+
+
+def _table(columns: dict[str, Any], about: dict[str, object]) -> Any:
+    """Numbers are never null, and saying so spares the writer a flag for each."""
+    table = pa.table(columns)
+    fields = [field.with_nullable(not pa.types.is_primitive(field.type)) for field in table.schema]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields, {_KEY: json.dumps(about)}))
 
 
 def _version(log: Log) -> int:

@@ -73,7 +73,7 @@ class SameForAll(Sparse):
     def own(self, users: Ints) -> csr_matrix[np.float32]:
         from scipy.sparse import csr_matrix
 
-        return csr_matrix((len(users), len(self.rest)), dtype=np.float32)
+        return csr_matrix((len(users), len(self.rest))).astype(np.float32)
 
     def score_pairs(self, users: Ints, items: Ints) -> Floats:
         return self.rest[items]
