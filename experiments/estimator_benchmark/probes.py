@@ -1,0 +1,23 @@
+"""A candidate that is built to fool `recommended`."""
+
+import numpy as np
+
+from recsim_eval.core.stream import Stream
+from recsim_eval.ope.position_bias import estimate_position_bias
+from recsim_eval.ope.relevance import RewardModel
+
+
+class Mirror:
+    """Ranks by the estimator's own reward model, so it shares every one of its errors."""
+
+    def fit(self, log, rng):
+        examination = estimate_position_bias(log, int(log.rows.rank.max())).value
+        stream = Stream.from_seed(int(rng.integers(2**31)))
+        self.model = RewardModel(log, log.n_slates, examination, stream)
+        self.items = np.arange(log.n_items)
+        return self
+
+    def score(self, users):
+        return np.array(
+            [self.model.relevance(np.full_like(self.items, u), self.items) for u in users]
+        )
