@@ -1,25 +1,16 @@
 """Estimate what other policies would have earned, from a log with propensities."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
-from math import isnan
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from recsim_eval.cli.columns import add_column_option, parse_columns
-from recsim_eval.cli.output import print_json, print_table, say, tell
+from recsim_eval.cli.gate import add_fail_on, gate
+from recsim_eval.cli.output import tell
 from recsim_eval.core.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from recsim_eval.ope.files.evaluation import EvaluationResult
+from recsim_eval.ope.registry import EXTRA
 
 HELP = "estimate a policy's clicks, conversions and revenue from a real log: IPS, DR and more"
-_TITLES = {"click": "Clicks", "conversion": "Conversions", "revenue": "Revenue"}
-_RANKS_SHOWN = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reward",
         action="append",
         metavar="NAME",
-        help="click, conversion or revenue; repeat for more (default: all that the log has)",
+        help="click, conversion, revenue or retention; repeat for more (default: those of the "
+        "first three that the log has)",
     )
     add(
         "--test-fraction",
@@ -53,26 +45,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=10.0,
         metavar="X",
-        help="the largest weight in clipped_ips (default: 10)",
+        help="the largest weight in clipped_ips and switch_dr (default: 10)",
     )
     add(
         "--estimator",
         action="append",
         default=[],
-        metavar="NAME=MODULE:CLASS",
-        help="run your own estimator too, looked up in the current folder first",
+        metavar="NAME[=MODULE:CLASS]",
+        help=f"run {' or '.join(EXTRA)} too, or a class of your own, which is looked up in the "
+        "current folder first",
     )
     add("--json", action="store_true", help="print one list of records")
+    add_fail_on(parser, "a policy, against the logger and on the first reward,")
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     policies = _by_name([_split_policy(text) for text in args.policy], "--policy NAME=FILE")
-    custom = _by_name(
-        [text.partition("=")[::2] for text in args.estimator], "--estimator NAME=MODULE:CLASS"
-    )
+    own = [text.partition("=")[::2] for text in args.estimator if "=" in text or ":" in text]
+    custom = _by_name(own, "--estimator NAME=MODULE:CLASS")
     columns = parse_columns(args)
 
+    from recsim_eval.cli import evaluate_report as report
     from recsim_eval.ope.files.evaluation import evaluate
+    from recsim_eval.ope.files.result import remarks
 
     result = evaluate(
         args.log,
@@ -82,15 +77,14 @@ def run(args: argparse.Namespace) -> None:
         test_fraction=args.test_fraction,
         weight_cap=args.weight_cap,
         estimators=custom,
+        extra_estimators=[text for text in args.estimator if "=" not in text and ":" not in text],
     )
     for note in result.notes:
         tell(note)
-    if args.json:
-        print_json(result.estimates)
-    else:
-        _print_tables(result)
-    for policy, rows in result.estimates.groupby("policy", sort=False):
-        _tell_warnings(str(policy), rows)
+    (report.print_records if args.json else report.print_tables)(result)
+    for remark in remarks(result.estimates):
+        tell(remark)
+    return gate(args.fail_on, report.standings(result, (args.reward or ["click"])[0]))
 
 
 def _split_policy(text: str) -> tuple[str, str]:
@@ -109,78 +103,3 @@ def _by_name(pairs: Sequence[tuple[str, str]], form: str) -> dict[str, str]:
             raise InputError(f'"{name}" is used twice. Give each {form} its own name.')
         named[name] = value
     return named
-
-
-def _amount(value: float, reward: str) -> str:
-    if isnan(value):
-        return "n/a"
-    return f"{value:,.4f}" if reward == "revenue" else f"{value:.{3 if reward == 'click' else 4}%}"
-
-
-def _interval(row: Any, reward: str) -> str:
-    return "n/a" if isnan(row.low) else f"{_amount(row.low, reward)} to {_amount(row.high, reward)}"
-
-
-def _cells(row: Any, reward: str) -> list[str]:
-    diagnostics = (
-        f"{row.ess:,.0f}",
-        f"{row.max_weight:,.{0 if row.max_weight >= 10 else 2}f}",
-        f"{row.unsupported:.0%}",
-        f"{row.matched_clicks:,}",
-    )
-    return [
-        row.estimator + (" !" if row.warnings else ""),
-        _amount(row.value, reward),
-        _interval(row, reward),
-        *(["n/a"] * 4 if isnan(row.ess) else diagnostics),
-    ]
-
-
-def _print_tables(result: EvaluationResult) -> None:
-    header = ["estimator", "value", "95% interval", "ESS", "max w", "unsup.", "clicks"]
-    estimates = result.estimates.dropna(subset=["value", "ess"], how="all")
-    rewards = estimates["estimator"].str.partition(":")[2].replace("", "click")
-    observed: Any = result.observed
-    for logged in observed.itertuples():
-        reward = logged.reward
-        for policy, rows in estimates[rewards == reward].groupby("policy", sort=False):
-            say(
-                f"{_TITLES[reward]} per shown item under {policy}. The log's own: "
-                f"{_amount(logged.value, reward)} ({_interval(logged, reward)})."
-            )
-            bare = rows.assign(estimator=rows["estimator"].str.partition(":")[0])
-            print_table(header, (_cells(row, reward) for row in bare.itertuples()))
-            say()
-    say(
-        "ESS: effective sample size, in rows. max w: the largest weight. unsup.: exposure that the "
-        "log does not cover. clicks: those that match the policy. !: see the warnings."
-    )
-    if len(result.position_bias) > 1:
-        _print_position_bias(result.position_bias)
-
-
-def _print_position_bias(table: pd.DataFrame) -> None:
-    method = "by EM" if table["method"].iloc[0] == "em" else "from randomised traffic"
-    say()
-    say(f"Position bias, {method}:")
-    rows: Any = table.head(_RANKS_SHOWN)
-    print_table(
-        ["rank", "examination", "95% interval"],
-        (
-            [str(row.rank), f"{row.value:.2f}", f"{row.low:.2f} to {row.high:.2f}"]
-            for row in rows.itertuples()
-        ),
-    )
-
-
-def _tell_warnings(policy: str, rows: pd.DataFrame) -> None:
-    """Each sentence once, with the estimators that it concerns."""
-    concerned: dict[str, list[str]] = {}
-    for estimator, sentences in zip(rows["estimator"], rows["warnings"], strict=True):
-        for sentence in sentences:
-            concerned.setdefault(sentence, []).append(estimator)
-    for sentence, names in concerned.items():
-        if len({name.partition(":")[2] for name in names}) > 1:
-            names = list(dict.fromkeys(name.partition(":")[0] for name in names))
-        which = "" if len(concerned[sentence]) == len(rows) else f" ({', '.join(names)})"
-        tell(f"warning: {policy}{which}: {sentence}")

@@ -9,15 +9,17 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.estimate import ratio_estimate
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.plugins import Plugin, blame
+from recsim_eval.ope.comparison import SKETCH_SIZE, margins_of
 from recsim_eval.ope.diagnostics import PolicyEstimate
 from recsim_eval.ope.evaluated import EvaluatedRows
-from recsim_eval.ope.forecast import Forecast
+from recsim_eval.ope.evidence import Terms
+from recsim_eval.ope.expectation import Expectation
 from recsim_eval.ope.rewards import RewardRows
 from recsim_eval.ope.targets import Target
 
 
 def custom_rows(
-    requests: EvaluatedRows, target: Target, reward: RewardRows, expected: Forecast
+    requests: EvaluatedRows, target: Target, reward: RewardRows, expected: Expectation
 ) -> pd.DataFrame:
     """What users' estimators are given: a row per shown item."""
     log, request = requests.log, requests.request
@@ -65,8 +67,8 @@ def run_custom(plugin: Plugin, rows: pd.DataFrame) -> PolicyEstimate:
         )
         return PolicyEstimate(float(terms), warnings=(reason,))
     unit = np.unique(rows["user"], return_inverse=True)[1]
-    shown = np.bincount(unit, rows["filled"])
-    found = ratio_estimate(np.bincount(unit, terms), shown)
+    totals = Terms(np.bincount(unit, terms), np.bincount(unit, rows["filled"]), np.ones(0), 0.0)
+    found = ratio_estimate(totals.numerator, totals.denominator)
     if found.value >= 0 and rows["reward"].min() >= 0:
         found = found.within(0, np.inf)
-    return PolicyEstimate(*found)
+    return PolicyEstimate(*found, margins=margins_of(totals, np.zeros(SKETCH_SIZE)))

@@ -1,15 +1,13 @@
-"""An estimate's interval, its diagnostics, and the words for when the log cannot answer."""
+"""An estimate with its diagnostics, and the words for when the log cannot answer."""
 
-from math import inf, isfinite, nan, sqrt
-from typing import NamedTuple
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from recsim_eval.core.arrays import Floats
-from recsim_eval.core.estimate import Estimate
-from recsim_eval.core.notices import Notice
-from recsim_eval.ope.evidence import Evidence, Terms
+from recsim_eval.core.notices import Notice, codes
+from recsim_eval.ope.evidence import Evidence
 
 FEW_CLICKS, VERY_FEW_CLICKS = 30, 5
 TINY_SAMPLE = 100
@@ -28,28 +26,17 @@ class PolicyEstimate(NamedTuple):
     unsupported: float = nan  # share of the policy's exposure that the log could never show
     matched_clicks: int = 0
     warnings: tuple[Notice, ...] = ()
+    margins: Floats | None = None  # for paired differences: see `comparison.py`
+
+    def columns(self) -> dict[str, Any]:
+        """Its row in a table."""
+        fields = self._asdict()
+        del fields["margins"]
+        return fields | {"warning_codes": codes(self.warnings)}
 
 
-def interval(terms: Terms, least: float = -inf, most: float = inf) -> Estimate:
-    """A user-clustered interval, within the range that the reward can take.
-
-    Rewards are rare, so a log that happens to hold few of them also understates their variance.
-    The upper end is therefore a score bound: it uses the variance that would go with that value,
-    and never less than the reward model expects.
-    """
-    value, n = terms.value, int(np.count_nonzero(terms.denominator))
-    if not isfinite(value) or n < 2:
-        return Estimate(max(value, least))
-    total = float(terms.denominator.sum())
-    residuals = terms.numerator - value * terms.denominator
-    variance = (float(residuals @ residuals) * n / (n - 1) + terms.extra_variance) / total**2
-    cautious = max(variance, terms.due_variance / total**2)
-    t = float(stdtrit(n - 1, 0.975))
-    shift = t * t * terms.step / total / 2
-    value = max(value, least)
-    low = max(min(terms.value - t * sqrt(variance), most), least)
-    high = min(value + shift + sqrt(shift**2 + t * t * cautious), max(most, value))
-    return Estimate(value, low, high if isfinite(high) else nan)
+class FewMatches(Notice):
+    """About the rows that match a policy's slates, on which a forecast does not rest."""
 
 
 def effective_sample_size(weight: Floats) -> float:
@@ -79,6 +66,14 @@ def support_warnings(unsupported: float, modelled: bool) -> list[Notice]:
 
 def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
     """`events` names the rewarded rows: clicks or conversions."""
+    warnings: list[Notice] = [FewMatches(w.code, w) for w in _few_matches(evidence, events, leans)]
+    if len(evidence.weight) and (users := np.count_nonzero(evidence.shown)) < FEW_USERS:
+        text = f"The interval is rough: it rests on too few users ({users})."
+        warnings.append(Notice("few_users", text))
+    return warnings
+
+
+def _few_matches(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
     weight, matched = evidence.weight, np.count_nonzero(evidence.reward)
     if not len(weight):
         return [cannot_answer(": none of its rows shows what this policy would show.")]
@@ -108,8 +103,4 @@ def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice
             warnings.append(Notice("leans_on_model", f"This leans on the reward model{reason}"))
         else:
             warnings.append(cannot_answer(f" with any precision{reason}"))
-    if (users := np.count_nonzero(evidence.shown)) < FEW_USERS:
-        warnings.append(
-            Notice("few_users", f"The interval is rough: it rests on too few users ({users}).")
-        )
     return warnings

@@ -7,7 +7,7 @@ from recsim_eval.ope.evidence import Evidence, Terms
 
 _BANDS = (4.0, 32.0)
 # The relative error expected of the model's form, before the noise in its fit.
-_MODEL_ERROR, _IMPERSONAL_MODEL_ERROR = 0.03, 0.3
+_MODEL_ERROR, _IMPERSONAL_MODEL_ERROR = 0.1, 0.3
 _SURPRISING = 2.0  # standard errors
 
 
@@ -17,13 +17,26 @@ def typical_step(evidence: Evidence, weight: Floats) -> float:
     return evidence.typical_reward * float(mass @ weight / mass.sum()) if mass.any() else np.inf
 
 
+def _rewards_alone(evidence: Evidence) -> Terms:
+    """Σ c·w, with the variance that comes from rewards and not from what was shown."""
+    weight, variance = evidence.weight, evidence.variance
+    unseen = (weight - 1) ** 2 @ (variance - (evidence.reward - evidence.predicted) ** 2)
+    return Terms(
+        evidence.per_unit(weight * evidence.reward),
+        evidence.shown,
+        weight,
+        typical_step(evidence, weight),
+        due_variance=float(weight**2 @ variance),
+        due_total=float(weight @ evidence.predicted),
+        unseen_variance=max(float(unseen), 0),
+    )
+
+
 def weighted(evidence: Evidence) -> Terms:
     """Σ c·w"""
-    weight = evidence.weight
-    totals = evidence.per_unit(weight * evidence.reward)
-    due = float(weight**2 @ np.abs(evidence.predicted))
-    step, variance = typical_step(evidence, weight), evidence.typical_reward * due if due else 0.0
-    return Terms(totals, evidence.shown, weight, step, due_variance=variance)
+    terms, weight = _rewards_alone(evidence), evidence.weight
+    of_showings = max(float(weight * (weight - 1) @ evidence.predicted**2), 0)
+    return terms._replace(due_variance=terms.due_variance + of_showings)
 
 
 def clipped(evidence: Evidence) -> Terms:
@@ -33,25 +46,41 @@ def clipped(evidence: Evidence) -> Terms:
 
 def normalised_by_rows(evidence: Evidence) -> Terms:
     """Σ c·w / Σ w"""
-    return weighted(evidence)._replace(denominator=evidence.per_unit(evidence.weight))
+    return _normalised(evidence, evidence.per_unit(evidence.weight))
 
 
 def normalised_by_looks(evidence: Evidence) -> Terms:
     """(mean θ) · Σ c·w / Σ w·θ"""
     looks = evidence.per_unit(evidence.weight * evidence.examination)
     mean_examination = evidence.looks.sum() / evidence.shown.sum() if looks.any() else 1.0
-    return weighted(evidence)._replace(denominator=looks / mean_examination)
+    return _normalised(evidence, looks / mean_examination)
+
+
+def _normalised(evidence: Evidence, denominator: Floats) -> Terms:
+    return _rewards_alone(evidence)._replace(denominator=denominator)
 
 
 def direct(evidence: Evidence) -> Terms:
     """Σ over all items of e_π·r̂"""
-    return Terms(evidence.direct, evidence.shown, evidence.weight, 0.0, evidence.model_variance)
+    terms = Terms(evidence.direct, evidence.shown, evidence.weight, 0.0, evidence.model_variance)
+    return terms._replace(due_total=float(evidence.direct.sum()))
 
 
 def doubly_robust(evidence: Evidence) -> Terms:
     """dm + Σ w·(c − θ·r̂)"""
     correction = evidence.per_unit(evidence.weight * (evidence.reward - evidence.predicted))
-    return weighted(evidence)._replace(numerator=evidence.direct + correction)
+    due = float(evidence.direct.sum())
+    return _rewards_alone(evidence)._replace(numerator=evidence.direct + correction, due_total=due)
+
+
+def switched(evidence: Evidence) -> Terms:
+    """dm + Σ w·(c − θ·r̂) over the rows with w ≤ cap"""
+    light = evidence.weight * (evidence.weight <= evidence.cap)
+    total = float(evidence.direct.sum())
+    modelled = 1 - float(light @ evidence.predicted) / total if total else 0.0
+    extra = modelled**2 * evidence.model_variance
+    terms = doubly_robust(evidence._replace(weight=light))
+    return terms._replace(weight=evidence.weight, extra_variance=extra)
 
 
 def shrunk(evidence: Evidence) -> Terms:
@@ -67,7 +96,7 @@ def shrunk(evidence: Evidence) -> Terms:
     error = _MODEL_ERROR if evidence.personal else _IMPERSONAL_MODEL_ERROR
     relative_doubt = error**2 + evidence.model_variance / total**2
     expected = np.bincount(band, mass).astype(float)
-    noise = evidence.typical_reward * np.bincount(band, weight * np.abs(mass))
+    noise = np.bincount(band, weight**2 * evidence.variance)
     surprise = np.bincount(band, weight * evidence.reward) - expected
     # A correction far beyond its own noise shows the model to be worse than was thought.
     doubt = np.maximum(relative_doubt * expected**2, surprise**2 - _SURPRISING**2 * noise)

@@ -6,34 +6,42 @@ from math import nan
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.estimate import Estimate
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope import diagnostics
+from recsim_eval.ope.comparison import SKETCH_SIZE, lift, margins_of
 from recsim_eval.ope.custom import custom_rows, run_custom
-from recsim_eval.ope.depletion import Depletion, depleted
 from recsim_eval.ope.diagnostics import PolicyEstimate
 from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.evidence import Evidence, Terms, Weighting
-from recsim_eval.ope.forecast import forecast
+from recsim_eval.ope.expectation import expect
+from recsim_eval.ope.forecast import outcomes
+from recsim_eval.ope.forecast.forecaster import Forecaster, Frozen
+from recsim_eval.ope.forecast.visits import VisitModel
+from recsim_eval.ope.intervals import interval
 from recsim_eval.ope.matching import Match, match
 from recsim_eval.ope.position_bias import PositionBias, estimate_position_bias
 from recsim_eval.ope.registry import ESTIMATORS, Estimator
 from recsim_eval.ope.relevance import RewardModel
 from recsim_eval.ope.rewards import RewardRows, gather
-from recsim_eval.ope.spec import EstimatorSettings, Reward, metric_name
+from recsim_eval.ope.spec import RETENTION, EstimatorSettings, Reward, metric_name
 from recsim_eval.ope.targets import FixedSlates, Target
 
 __all__ = ["OffPolicyEvaluator", "PolicyEstimate", "PositionBias"]
 
+Estimates = dict[str, PolicyEstimate]
+
 _NO_REQUESTS = diagnostics.cannot_answer(": there are no slates to evaluate.")
+_NOTHING_SHOWN = diagnostics.cannot_answer(": this policy has nothing left to show its users.")
 _NO_POLICY = Notice(
     "needs_logging_policy",
     "Needs the logging policy's chance of showing each item at every rank. This log has only the "
     "propensity of the rank that was shown.",
 )
+_NO_SLATES = Notice("needs_fixed_slates", "Needs a policy that has one slate for each request.")
 _GREEDY = Notice(
     "cannot_answer",
     "The logging policy never explored, so the log cannot answer for any item that it did not "
@@ -44,8 +52,13 @@ _GREEDY = Notice(
 class OffPolicyEvaluator:
     """Estimates policies on the slates from `first_test_slate` on.
 
-    `examination` is the true position bias. It is used only if the settings say `privileged`.
-    `horizon_days` is the length of the test that `recommended` foresees: by default, the log's.
+    Args:
+        examination: The true position bias. It is used only if the settings say `privileged`.
+        horizon_days: The length of the test that `recommended` foresees: by default, the log's.
+        all_users: Whether the log's users are all that matter, and not a sample of them.
+        refitted: Whether models are refitted during that test.
+        amounts: A number for each of the log's clicks, to be estimated in its place.
+        loggers: Which logger served each slate, where the log pools several.
     """
 
     def __init__(
@@ -56,8 +69,15 @@ class OffPolicyEvaluator:
         stream: Stream,
         examination: Floats | None = None,
         horizon_days: float | None = None,
+        *,
+        all_users: bool = False,
+        refitted: bool = False,
+        amounts: Floats | None = None,
+        loggers: Ints | None = None,
     ) -> None:
-        self._settings = settings
+        self._settings, self._stream = settings, stream
+        self._all_users, self._refitted = all_users, refitted
+        self._days = log.end - log.start if horizon_days is None else horizon_days
         if settings.position_bias == "privileged":
             if examination is None:
                 raise ValueError("privileged position bias needs the true examination")
@@ -67,94 +87,138 @@ class OffPolicyEvaluator:
             n_ranks = log.policy.slate_size if log.policy else int(log.rows.rank.max(initial=1))
             self.position_bias = estimate_position_bias(log, n_ranks)
         self._requests: EvaluatedRows | None = None
-        self._depletion: Depletion | None = None
+        self._visits: VisitModel | None = None
+        self._forecaster: Forecaster | None = None
         if settings.rewards and first_test_slate < log.n_slates:
             theta = self.position_bias.value
             model = RewardModel(log, first_test_slate, theta, stream)
-            self._requests = EvaluatedRows(log, first_test_slate, theta, model)
-            self._rewards = [RewardRows.of(self._requests, name) for name in settings.rewards]
-            if log.exclude_clicked:
-                self._depletion = Depletion(self._requests, horizon_days, stream.child("wear"))
+            self._requests = requests = EvaluatedRows(log, first_test_slate, theta, model, loggers)
+            # Every forecast starts from clicks, whether or not they are wanted.
+            names = dict.fromkeys(["click", *settings.rewards])
+            self._rewards = [RewardRows.of(requests, n, amounts) for n in names if n != "retention"]
 
-    def estimate(self, slates: Ints, scorer: Scorer | None = None) -> dict[str, PolicyEstimate]:
+    def estimate(self, slates: Ints, model: Scorer | None = None) -> Estimates:
         """For a policy that shows these items: (evaluated slates, slate_size), padded with -1.
 
-        Given the scorer behind them, `recommended` also foresees how its ranking is depleted.
+        Given the model behind them, `recommended` forecasts a whole test, and not only one step.
         """
-        rankings = (
-            self._depletion.rankings(scorer) if self._depletion and scorer is not None else None
-        )
-        return self.estimate_target(FixedSlates(slates, self.position_bias.value), rankings)
+        target, requests = FixedSlates(slates, self.position_bias.value), self._requests
+        if model is None or requests is None:
+            return self.estimate_target(target)
+        found = self._one_step(requests, target)
+        if self._forecaster is None:
+            luck = self._stream.child("forecast")
+            self._forecaster = Forecaster(requests, self._visit_model(requests), luck)
+        if (forecast := self._forecaster.forecast(model)) is None:
+            nothing = PolicyEstimate(nan, warnings=(_NOTHING_SHOWN,))
+            return self._wanted(found | dict.fromkeys(outcomes.NAMES, nothing))
+        if getattr(model, "reacts", False):
+            past = requests.whole.select(slice(0, requests.first_slate))
+            still = replay_slates(Frozen(model), past, requests.log, slates.shape[1])
+            unmoved = self._one_step(requests, FixedSlates(still, target.examination))
+            forecast = outcomes.reacting(
+                forecast, lift(found["recommended"], unmoved["recommended"])
+            )
+        if self._refitted:
+            forecast = outcomes.refitted(forecast)
+        visits = self._visit_model(requests)
+        return self._wanted(found | outcomes.estimates(forecast, found, self._rewards, visits))
 
-    def estimate_target(
-        self, target: Target, rankings: Ints | None = None
-    ) -> dict[str, PolicyEstimate]:
-        requests, settings = self._requests, self._settings
-        if requests is None:
+    def estimate_target(self, target: Target) -> Estimates:
+        if (requests := self._requests) is None:
             nothing = PolicyEstimate(nan, warnings=(_NO_REQUESTS,))
-            return dict.fromkeys(settings.estimator_names(), nothing)
-        worths = [reward.worth.table for reward in self._rewards]
-        reach, forecasts = forecast(requests, target, worths)
-        matches = match(requests, target, reach)
-        lacking = PolicyEstimate(nan, warnings=(_NO_POLICY,))
-        results = dict.fromkeys(settings.estimator_names(), lacking)
-        for reward, expected in zip(self._rewards, forecasts, strict=True):
-            # One weighting's evidence at a time, since each can be as long as the log.
-            for weighting, chosen in _by_weighting(matches).items():
-                evidence = gather(requests, reach, matches[weighting], reward, expected)
-                evidence = evidence._replace(cap=settings.weight_cap)
-                for name, estimator in chosen.items():
-                    results[metric_name(name, reward.name)] = _summarise(
-                        estimator, evidence, matches[weighting], reward, requests.greedy
-                    )
-                del evidence
-            for name, plugin in settings.estimators.items():
-                rows = custom_rows(requests, target, reward, expected)
-                results[metric_name(name, reward.name)] = run_custom(plugin, rows)
-        if self._depletion and rankings is not None:
-            shares = self._depletion.remaining(rankings, worths, [one.by_row for one in forecasts])
-            for reward, share in zip(self._rewards, shares, strict=True):
-                name, model = (metric_name(one, reward.name) for one in ("recommended", "dm"))
-                results[name] = depleted(results[name], results[model].value, share)
-        return results
+            return dict.fromkeys(self._settings.estimator_names(), nothing)
+        found = self._one_step(requests, target)
+        if "retention" in self._settings.rewards:
+            visits = self._visit_model(requests)
+            sums = [one.by_row.sum() for one in expect(requests, target, visits.signals)[1]]
+            experience = np.array(sums) / requests.log.n_slates
+            found[RETENTION] = outcomes.retention(visits, experience, found["recommended"])
+        return self._wanted(found)
 
-    def observed(self) -> dict[Reward, Estimate]:
-        """What the logging policy earned on the evaluated rows."""
-        requests, earned = self._requests, {}
-        if requests is None:
+    def observed(self) -> dict[Reward, PolicyEstimate]:
+        """What the logging policy earned on the evaluated rows, and its forecast retention."""
+        if (requests := self._requests) is None:
             return {}
+        earned: dict[Reward, PolicyEstimate] = {}
         for reward in self._rewards:
             totals = np.bincount(requests.unit, reward.observed).astype(float)
             terms = Terms(totals, requests.shown, np.ones(0), reward.typical)
-            earned[reward.name] = diagnostics.interval(terms, reward.least, reward.most)
-        return earned
+            margins = margins_of(terms, np.zeros(SKETCH_SIZE))
+            estimate = interval(terms, reward.least, reward.most)
+            earned[reward.name] = PolicyEstimate(*estimate, margins=margins)
+        if "retention" in self._settings.rewards:
+            visits = self._visit_model(requests)
+            earned["retention"] = outcomes.retention(visits, visits.logged, earned["click"])
+        return {name: earned[name] for name in self._settings.rewards}
+
+    def _visit_model(self, requests: EvaluatedRows) -> VisitModel:
+        if self._visits is None:
+            self._visits = VisitModel(requests.whole, requests.clicked_items, self._days)
+        return self._visits
+
+    def _wanted(self, found: Estimates) -> Estimates:
+        assert self._requests is not None
+        lacking = PolicyEstimate(
+            nan, warnings=(_NO_SLATES if self._requests.log.policy else _NO_POLICY,)
+        )
+        return {name: found.get(name, lacking) for name in self._settings.estimator_names()}
+
+    def _one_step(self, requests: EvaluatedRows, target: Target) -> Estimates:
+        settings, results = self._settings, {}
+        chosen = {name: ESTIMATORS[name] for name in settings.built_in_estimators()}
+        reach, expectations = expect(requests, target, [reward.worth for reward in self._rewards])
+        weightings = {weighting for one in chosen.values() for weighting in one.weightings}
+        matches = match(requests, target, reach, weightings)
+        for reward, expected in zip(self._rewards, expectations, strict=True):
+            # One weighting's evidence at a time, since each can be as long as the log.
+            for weighting, estimators in _by_weighting(chosen, matches).items():
+                found = matches[weighting]
+                evidence = gather(requests, reach, found, reward, expected)
+                evidence = evidence._replace(cap=settings.weight_cap)
+                for name, estimator in estimators.items():
+                    terms = estimator.terms(evidence)
+                    results[metric_name(name, reward.name)] = PolicyEstimate(
+                        *interval(terms, reward.least, reward.most, self._all_users),
+                        ess=diagnostics.effective_sample_size(terms.weight),
+                        max_weight=float(terms.weight.max(initial=0)),
+                        unsupported=found.unsupported,
+                        matched_clicks=int(evidence.click.sum()),
+                        warnings=_warnings(estimator, evidence, terms, found, reward, requests),
+                        margins=margins_of(terms, reach.sketch),
+                    )
+                del evidence
+            for name, plugin in settings.estimators.items():
+                if reward.name in settings.rewards:
+                    rows = custom_rows(requests, target, reward, expected)
+                    results[metric_name(name, reward.name)] = run_custom(plugin, rows)
+        return results
 
 
-def _by_weighting(allowed: Container[Weighting]) -> dict[Weighting, dict[str, Estimator]]:
+def _by_weighting(
+    estimators: dict[str, Estimator], allowed: Container[Weighting]
+) -> dict[Weighting, dict[str, Estimator]]:
     """The estimators that a log allows, grouped by the weighting that each would use."""
     groups: dict[Weighting, dict[str, Estimator]] = {}
-    for name, estimator in ESTIMATORS.items():
+    for name, estimator in estimators.items():
         if usable := [weighting for weighting in estimator.weightings if weighting in allowed]:
             groups.setdefault(usable[0], {})[name] = estimator
     return groups
 
 
-def _summarise(
-    estimator: Estimator, evidence: Evidence, found: Match, reward: RewardRows, greedy: bool
-) -> PolicyEstimate:
-    terms = estimator.terms(evidence)
-    events = "clicks" if reward.name == "click" else "conversions"
-    warnings = diagnostics.support_warnings(found.unsupported, estimator.modelled)
-    if warnings and greedy:
-        warnings.insert(0, _GREEDY)
-    warnings += found.warnings
+def _warnings(
+    estimator: Estimator,
+    evidence: Evidence,
+    terms: Terms,
+    found: Match,
+    reward: RewardRows,
+    requests: EvaluatedRows,
+) -> tuple[Notice, ...]:
+    support = diagnostics.support_warnings(found.unsupported, estimator.modelled)
     used = evidence._replace(weight=terms.weight)
-    warnings += diagnostics.sample_warnings(used, events, estimator.leans)
-    return PolicyEstimate(
-        *diagnostics.interval(terms, reward.least, reward.most),
-        ess=diagnostics.effective_sample_size(terms.weight),
-        max_weight=float(terms.weight.max(initial=0)),
-        unsupported=found.unsupported,
-        matched_clicks=int(evidence.click.sum()),
-        warnings=tuple(warnings),
+    return (
+        *[_GREEDY] * bool(support and requests.greedy),
+        *support,
+        *found.warnings,
+        *diagnostics.sample_warnings(used, reward.events, estimator.leans),
     )

@@ -5,9 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.estimate import linearise
 
 # item_position: π(a,k) / π₀(a,k).  position: e_π(a) / θ_k.  exposure: e_π(a) / e₀(a).
-Weighting = Literal["item_position", "position", "exposure"]
+# prefix: π / π₀ of the slate down to rank k.  category: e_π / e₀ of the item's whole category.
+Weighting = Literal["item_position", "position", "exposure", "prefix", "category"]
 
 
 class Evidence(NamedTuple):
@@ -30,6 +32,13 @@ class Evidence(NamedTuple):
     typical_reward: float  # Σ reward² / Σ |reward| over the log: 1 for clicks
     cap: float = np.inf  # the largest weight that clipping leaves
 
+    @property
+    def variance(self) -> Floats:
+        """Of each matched row's reward, as the model expects it."""
+        if not np.isfinite(self.typical_reward):
+            return np.zeros(len(self.predicted))
+        return np.maximum(self.typical_reward * np.abs(self.predicted) - self.predicted**2, 0)
+
     def per_unit(self, per_row: Floats) -> Floats:
         return np.bincount(self.unit, per_row, len(self.shown)).astype(float)
 
@@ -43,8 +52,9 @@ class Terms(NamedTuple):
     step: float  # what one more click would typically add to the numerator
     extra_variance: float = 0.0  # of the numerator, beyond what differences between units show
     due_variance: float = 0.0  # of the numerator, had rewards come as the model expects
+    due_total: float = 0.0  # the numerator that goes with that variance
+    unseen_variance: float = 0.0  # the part of it that heavy rows with no reward did not show
 
     @property
     def value(self) -> float:
-        total = float(self.denominator.sum())
-        return float(self.numerator.sum()) / total if total else np.nan
+        return linearise(self.numerator, self.denominator)[0]

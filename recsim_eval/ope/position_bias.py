@@ -71,7 +71,7 @@ def _randomised_groups(log: Log) -> _Groups | None:
     band = propensity <= limit
     at_each_rank = np.bincount(log.rows.rank, band) >= 0.005 * np.bincount(log.rows.rank)
     if not limit < 1 or not at_each_rank.all() or (propensity[~band] < 2 * limit).any():
-        return None
+        return _flat_slates(log)
 
     def of_rows(part: Log) -> Ints:
         # A random slate counts whole, also where it happens to agree with the usual one.
@@ -79,6 +79,21 @@ def _randomised_groups(log: Log) -> _Groups | None:
         return part.per_row(np.where(least <= limit, 0, -1))
 
     return _Groups(1, of_rows)
+
+
+def _flat_slates(log: Log) -> _Groups | None:
+    """Pooled loggers explore at several rates, but a random slate's rows share one small chance."""
+    limit = 1.5 / max(np.count_nonzero(np.bincount(log.rows.item)), 3)
+
+    def of_rows(part: Log) -> Ints:
+        least, most = (
+            extreme.reduceat(part.rows.propensity, part.offsets[:-1])
+            for extreme in (np.minimum, np.maximum)
+        )
+        flat = (least <= limit) & (most <= 1.01 * least) & (part.slates.size > 1)
+        return part.per_row(np.where(flat, 0, -1))
+
+    return _Groups(1, of_rows) if len(log) and np.mean(of_rows(log) == 0) >= 0.005 else None
 
 
 def _count(log: Log, n_ranks: int, groups: _Groups) -> _Counts:
@@ -93,7 +108,8 @@ def _count(log: Log, n_ranks: int, groups: _Groups) -> _Counts:
         shown = shown + csr_matrix((np.ones(len(group)), (group, rank)), shape=shown.shape)
         group_clicks += np.bincount(group[click], minlength=n_groups)
         rank_clicks += np.bincount(rank[click], minlength=n_ranks)
-    return _Counts(shown, group_clicks, rank_clicks)
+    seen = np.flatnonzero(np.diff(shown.indptr))
+    return _Counts(shown[seen], group_clicks[seen], rank_clicks)
 
 
 def _places(log: Log) -> Ints:

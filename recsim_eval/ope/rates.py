@@ -1,13 +1,14 @@
-"""Rates of rare events by item, shrunk towards the average by empirical Bayes."""
+"""Rates of rare events and means by item, shrunk towards the average by empirical Bayes."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from recsim_eval.core.arrays import Floats
+from recsim_eval.core.arrays import Bools, Floats
 
 _SHAPES = 2.0 ** np.arange(-1, 6.5, 0.5)
+_MOST_ITEMS_FOR_PRIOR = 100_000
 _FAVOURED = 1.5  # times the median item's trials
 _LEAST_EVENTS_IN_A_BAND = 100
 
@@ -22,7 +23,8 @@ class Rates(NamedTuple):
 
 def shrunk_rates(events: Floats, trials: Floats) -> Rates:
     """The prior's mean and spread are those that make the data most likely."""
-    shape = _SHAPES[:, None]
+    shape, every = _SHAPES[:, None], 1 + len(events) // _MOST_ITEMS_FOR_PRIOR
+    all_events, all_trials, events, trials = events, trials, events[::every], trials[::every]
     mean = np.full_like(shape, (events.sum() + 0.5) / (trials.sum() + 1))
     for _ in range(6):
         trust = 1 / (1 + mean * trials / shape)
@@ -32,20 +34,49 @@ def shrunk_rates(events: Floats, trials: Floats) -> Rates:
     fit -= shape * np.log1p(trials / scale)
     # With few items or events the fit is flat, and a middling spread is the safer guess.
     best = np.argmax(fit.sum(axis=1) - np.log(_SHAPES / 3) ** 2 / 2)
-    total = shape[best] + events
-    return Rates(total / (scale[best] + trials), total, float(trust[best] @ events) + 0.5)
+    total = shape[best] + all_events
+    return Rates(total / (scale[best] + all_trials), total, float(trust[best] @ events) + 0.5)
 
 
-def click_rates(clicks: Floats, looks: Floats) -> Rates:
-    """The same, with one prior for the items that the logger favours and one for the rest.
+def logger_favours(clicks: Floats, looks: Floats) -> Bools:
+    """The items that were shown most, or none if either side has too few clicks for its own prior.
 
     A logger has reasons that are not in the log, so what it passes over is worse than average.
     """
     favoured = looks > _FAVOURED * np.median(looks[looks > 0]) if looks.any() else looks > 0
-    if min(clicks[favoured].sum(), clicks[~favoured].sum()) < _LEAST_EVENTS_IN_A_BAND:
+    return favoured & (min(clicks @ favoured, clicks @ ~favoured) >= _LEAST_EVENTS_IN_A_BAND)
+
+
+def click_rates(clicks: Floats, looks: Floats) -> Rates:
+    """`shrunk_rates`, with one prior for the items that the logger favours and one for the rest."""
+    favoured = logger_favours(clicks, looks)
+    if not favoured.any():
         return shrunk_rates(clicks, looks)
     mean, events, pooled = np.zeros(len(looks)), np.zeros(len(looks)), np.inf
     for band in (favoured, ~favoured):
         mean[band], events[band], of_band = shrunk_rates(clicks[band], looks[band])
         pooled = min(pooled, of_band)
     return Rates(mean, events, pooled)
+
+
+def shrunk_means(sums: Floats, squares: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Each item's mean under a normal prior that is fitted by moments, and its variance.
+
+    Items that differ by no more than chance all get the average:
+
+    >>> shrunk_means(np.array([1.0, 1.0]), np.array([1.0, 1.0]), np.array([2.0, 2.0]))[0]
+    array([0.5, 0.5])
+    """
+    total, seen, some = counts.sum(), np.count_nonzero(counts), np.maximum(counts, 1)
+    if not total:
+        return np.zeros(len(counts)), np.zeros(len(counts))
+    mean, explained = sums.sum() / total, sums @ (sums / some)
+    if total == seen or seen == 1:
+        within, between = max(squares.sum() / total - mean**2, 0), 0.0
+    else:
+        within = max(squares.sum() - explained, 0) / (total - seen)
+        excess = explained - total * mean**2 - (seen - 1) * within
+        between = max(excess, 0) / (total - counts @ counts / total)
+    trust = counts * between / np.maximum(counts * between + within, 1e-300)
+    mean = trust @ (sums / some) / trust.sum() if trust.any() else mean
+    return mean + trust * (sums / some - mean), (1 - trust) * between

@@ -16,6 +16,7 @@ class Estimator(NamedTuple):
     weightings: tuple[Weighting, ...] = ("exposure",)  # the first that the log allows is used
     modelled: bool = False  # fills in from r̂ what the log never shows
     leans: bool = False  # relies on r̂ where weights are large, too
+    extra: bool = False  # runs only when it is asked for
 
 
 ESTIMATORS = {
@@ -57,4 +58,26 @@ ESTIMATORS = {
         estimators.doubly_robust,
         modelled=True,
     ),
+    "switch_dr": Estimator(
+        "dr where weights are small, and the model alone where they are large",
+        estimators.switched,
+        ("exposure", "item_position"),
+        modelled=True,
+        leans=True,
+        extra=True,
+    ),
+    "cascade_dr": Estimator(
+        "dr for users who read from the top, from slates that begin as the candidate's do",
+        estimators.doubly_robust,
+        ("prefix",),
+        modelled=True,
+        extra=True,
+    ),
+    "mips": Estimator(
+        "ips that reweights whole categories, and takes their items to be alike",
+        estimators.weighted,
+        ("category",),
+        extra=True,
+    ),
 }
+EXTRA = tuple(name for name, estimator in ESTIMATORS.items() if estimator.extra)

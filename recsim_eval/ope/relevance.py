@@ -1,121 +1,110 @@
-"""The reward model r̂: the chance of a click once an item is examined, and what a click is worth.
+"""The reward model r̂: the chance of a click once an item is examined.
 
 It is cross-fitted by user. A user's predictions rest on the whole training period and on the other
 folds' evaluated rows, so no evaluated row has a part in its own prediction.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.stream import Stream
-from recsim_eval.ope.rates import click_rates, shrunk_rates
-from recsim_eval.ope.spec import Reward
-from recsim_eval.ope.tastes import (
-    Counts,
-    Membership,
-    Totals,
-    class_rates,
-    find_classes,
-    membership,
-)
+from recsim_eval.ope.factors import Cells, Gaussians, factorise, rates
+from recsim_eval.ope.pairs import PairTotals, at
+from recsim_eval.ope.rates import click_rates
 
 FOLDS = 5
-_PRICE_EFFECTS = np.linspace(-1.5, 0.5, 9)
-_ORDERS_IN_PRIOR = 3
-
-
-def click_values(log: Log, reward: Reward) -> Floats:
-    """The reward that came with each click."""
-    values = {
-        "click": np.ones(len(log.converted)),
-        "conversion": log.converted.astype(float),
-        "revenue": log.responses.revenue,
-    }
-    return values[reward]
-
-
-class Worth(NamedTuple):
-    """The expected reward of a click, and the relative variance of r̂ × that."""
-
-    table: Floats  # (folds, items)
-    item_variance: Floats
-    shared_variance: float
+_LEAST_CLICKS_FOR_TASTES = 400
+_LEAST_USERS_FOR_A_REFIT = 5
+_PAIR_PRIOR = 2.0  # in clicks
 
 
 class RewardModel:
+    """Tables have a row for each item that the log shows, and one for each category's others."""
+
     def __init__(
         self, log: Log, first_test_slate: int, examination: Floats, stream: Stream
     ) -> None:
-        self._log, category = log, np.maximum(log.catalogue.category, 0)
         self.fold = (stream.child("fold").uniform(np.arange(log.n_users)) * FOLDS).astype(np.int64)
-        early = Counts.of(log.select(slice(0, first_test_slate)), examination)
-        late = Counts.of(log.select(slice(first_test_slate, log.n_slates)), examination)
-        whole = Counts(early.looks + late.looks, early.clicks + late.clicks)
-        rates, sizes = find_classes(early, category, stream.child("classes").generator())
-        before, after = membership(early, rates, sizes), membership(whole, rates, sizes)
-        if len(sizes) == 1:
-            # Without a history to learn from, users are taken to be alike.
-            before = after = Membership(before.chance, before.chance)
-        self.personal = len(sizes) > 1
-        self._users = before.weight.astype(np.float32)
-        own, others = self._by_fold(early, before), self._by_fold(whole, after)
-        held_out = np.maximum(others.sum(axis=0) - others + own, 0)
-        self._items = np.concatenate([class_rates(Totals(*one), category) for one in held_out])
-        looks, clicks = others.sum(axis=(0, 3))
-        self._rates = click_rates(clicks, looks)
+        self.early = early = PairTotals.of(log.select(slice(0, first_test_slate)), examination)
+        self.whole = whole = PairTotals.of(log, examination)
+        self.shown = shown = np.flatnonzero(np.bincount(whole.item, minlength=log.n_items))
+        category = np.maximum(log.catalogue.category, 0)
+        self.row = (len(shown) + category).astype(np.int32)
+        self.row[shown] = np.arange(len(shown))
+        category = np.append(category[shown], np.arange(category.max(initial=0) + 1))
+        self.n_rows = len(category)
+
+        row = self.row[whole.item]
+        posterior = click_rates(np.bincount(row, whole.clicks), np.bincount(row, whole.looks))
+        # The relative variance of each shown item's rate, and of the average rate.
+        self.item_variance = 1 / posterior.events
+        self.shared_variance = 1 / posterior.pooled_events
+
+        # Each shown item's log rate in the training period.
+        row = self.row[early.item]
+        totals = (
+            np.bincount(row, x, len(shown)).astype(float) for x in (early.clicks, early.looks)
+        )
+        self.appeal = np.log(click_rates(*totals).mean)
+
+        self.personal = bool(early.clicks.sum() >= _LEAST_CLICKS_FOR_TASTES)
+        if self.personal:
+            self._learn_tastes(category, stream.child("tastes").generator())
+        else:
+            self._learn_items_alone(log.n_users)
+
+    def fresh(self, users: Ints, items: Ints) -> Floats:
+        """Clicks per look, had the user never been shown the item."""
+        row = self.row.take(items)
+        place = self._refit.take(row)
+        row = np.where(place < 0, row, place + self.fold.take(users) * self._per_fold)
+        return rates(self._users, self._items, users, row)
 
     def relevance(self, users: Ints, items: Ints) -> Floats:
-        cells = self.fold.take(users) * self._log.n_items + items
-        vectors = self._users.take(users, axis=0), self._items.take(cells, axis=0)
-        return np.asarray(np.einsum("rc,rc->r", *vectors))
+        """The same, given how the user answered that item in the training period."""
+        early, found = self.early, self.early.find(users, items)
+        return self.given(self.fresh(users, items), at(early.looks, found), at(early.clicks, found))
 
-    def worth(self, reward: Reward) -> Worth:
-        log, rates = self._log, self._rates
-        variance, shared = 1 / rates.events, 1 / rates.pooled_events
-        if reward == "click":
-            return Worth(np.ones((FOLDS, log.n_items)), variance, shared)
-        clicks, orders, revenue = (
-            self._held_out(click_values(log, name)) for name in ("click", "conversion", "revenue")
+    @staticmethod
+    def given(fresh: Floats, looks: Floats, clicks: Floats) -> Floats:
+        return fresh * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + fresh * looks)
+
+    def _learn_tastes(self, category: Ints, rng: np.random.Generator) -> None:
+        early, n_users = self.early, len(self.fold)
+        fit = factorise(early.user, self.row[early.item], *early[2:], n_users, category, rng)
+        later = [np.bincount(self.row[p.item], minlength=self.n_rows) for p in (self.whole, early)]
+        busy = np.flatnonzero(later[0] - later[1] >= _LEAST_USERS_FOR_A_REFIT)
+        place = np.full(self.n_rows, -1)
+        place[busy] = np.arange(len(busy))
+        tables = [fit.items]
+        for fold in range(FOLDS):
+            user, row, looks, clicks = self._without(fold)
+            kept = place[row] >= 0
+            cells = Cells.of(place[row[kept]], user[kept], looks[kept], clicks[kept], len(busy))
+            tables.append(fit.refitted(busy, cells))
+        self._users, self._items = fit.users, Gaussians(*map(np.vstack, zip(*tables, strict=True)))
+        self._refit, self._per_fold = np.where(place < 0, -1, self.n_rows + place), len(busy)
+
+    def _learn_items_alone(self, n_users: int) -> None:
+        """Without a history to learn from, users are taken to be alike."""
+        tables = []
+        for fold in range(FOLDS):
+            _, row, looks, clicks = self._without(fold)
+            totals = (np.bincount(row, x, self.n_rows).astype(float) for x in (clicks, looks))
+            tables.append(np.log(click_rates(*totals).mean))
+        self._users, self._items = (
+            Gaussians(mean[:, None].astype(np.float32), np.zeros((len(mean), 1), np.float32))
+            for mean in (np.ones(n_users), np.concatenate(tables))
         )
-        price = _relative_price(log.catalogue.price)
-        fits = [_order_rates(*counts, price) for counts in zip(orders, clicks, strict=True)]
-        table = np.array([mean for mean, _ in fits])
-        if reward == "revenue":
-            per_price = revenue.sum(axis=1) / np.maximum(orders @ price, 1e-12)
-            usual = _ORDERS_IN_PRIOR * per_price[:, None] * price
-            table *= (revenue + usual) / (orders + _ORDERS_IN_PRIOR)
-        return Worth(table, variance + 1 / fits[0][1], shared + 1 / (log.converted.sum() + 0.5))
+        self._refit, self._per_fold = np.arange(self.n_rows), self.n_rows
 
-    def _by_fold(self, counts: Counts, members: Membership) -> Floats:
-        """(folds, 2, items, classes): the looks and clicks of each fold's users."""
-        masks = (self.fold == np.arange(FOLDS)[:, None])[:, :, None]
-        spread = Membership(*(np.hstack(list(table * masks)) for table in members))
-        return np.stack(np.split(np.array(Totals.of(counts, spread), float), FOLDS, axis=2))
-
-    def _held_out(self, per_click: Floats) -> Floats:
-        """(folds, items): sums over the clicks of all other folds."""
-        clicks, n = self._log.clicks, self._log.n_items
-        table = np.bincount(self.fold[clicks.user] * n + clicks.item, per_click, FOLDS * n)
-        return np.asarray(table.reshape(FOLDS, n).sum(axis=0) - table.reshape(FOLDS, n), float)
-
-
-def _relative_price(price: Floats) -> Floats:
-    """Over the median price, and 1 where it is unknown."""
-    known = price > 0
-    return (
-        np.where(known, price / np.median(price[known]), 1.0)
-        if known.any()
-        else np.ones(len(price))
-    )
-
-
-def _order_rates(orders: Floats, clicks: Floats, price: Floats) -> tuple[Floats, Floats]:
-    """Conversions per click, shrunk towards a power of the price, and the events behind each."""
-    curves = price ** _PRICE_EFFECTS[:, None]
-    fit = np.log(curves) @ orders - orders.sum() * np.log(curves @ clicks + 1e-12)
-    curve = curves[np.argmax(fit - 2 * _PRICE_EFFECTS**2)]
-    rates = shrunk_rates(orders, clicks * curve)
-    return rates.mean * curve, rates.events
+    def _without(self, fold: int) -> tuple[Ints, Ints, Floats, Floats]:
+        """User, item's row, looks and clicks of each pair, less this fold's evaluated rows."""
+        parts = []
+        for pairs, inside in ((self.early, True), (self.whole, False)):
+            user = pairs.user
+            kept = (self.fold[user] == fold) == inside
+            parts.append([column[kept] for column in (user, *pairs[1:])])
+        user, item, looks, clicks = map(np.concatenate, zip(*parts, strict=True))
+        return user, self.row[item], looks, clicks

@@ -8,14 +8,16 @@ import numpy as np
 from recsim_eval.core.arrays import Floats
 from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.evidence import Evidence
-from recsim_eval.ope.forecast import Forecast, Reach
+from recsim_eval.ope.expectation import Expectation, Reach
 from recsim_eval.ope.matching import Match
-from recsim_eval.ope.relevance import Worth, click_values
 from recsim_eval.ope.spec import Reward
+from recsim_eval.ope.worth import Worth
 
 
 class RewardRows(NamedTuple):
     name: Reward
+    events: str  # what the rewarded rows are called
+    count: int  # of those, in the whole log
     observed: Floats  # per evaluated row
     predicted: Floats  # θ × r̂, per evaluated row
     worth: Worth
@@ -24,27 +26,36 @@ class RewardRows(NamedTuple):
     most: float
 
     @classmethod
-    def of(cls, requests: EvaluatedRows, name: Reward) -> "RewardRows":
-        log, model, values = requests.log, requests.model, click_values(requests.whole, name)
-        worth, money = model.worth(name), name == "revenue"
-        clicks = requests.examination.take(log.rows.rank - 1) * requests.relevance
+    def of(cls, requests: EvaluatedRows, name: Reward, amounts: Floats | None) -> "RewardRows":
+        """`amounts` has a number for each of the log's clicks, which then stands in its place."""
+        whole, log, items = requests.whole, requests.log, requests.clicked_items
+        if name != "click":
+            values = whole.responses.revenue if name == "revenue" else whole.converted
+            events, worth = "conversions", items.orders(name == "revenue")
+        elif amounts is None:
+            values, events, worth = np.ones(len(whole.converted), bool), "clicks", items.one()
+        else:
+            values, events, worth = amounts, "rewards", items.mean_of(amounts)
+        binary, values = values.dtype == bool, values.astype(float)
         typical = float(values @ values / np.abs(values).sum()) if values.any() else inf
+        clicks = requests.examination.take(log.rows.rank - 1) * requests.relevance
         return cls(
             name,
-            observed=log.on_clicked_rows(click_values(log, name), 0),
-            predicted=clicks * worth.table[model.fold[requests.user], log.rows.item],
+            events,
+            int(np.count_nonzero(values)),
+            observed=log.on_clicked_rows(values[len(values) - len(log.converted) :], 0),
+            predicted=clicks * worth.of(requests.user, log.rows.item),
             worth=worth,
-            typical=typical if money else 1.0,
+            typical=1.0 if binary else typical,
             least=-inf if (values < 0).any() else 0.0,
-            most=inf if money else 1.0,
+            most=1.0 if binary else inf,
         )
 
 
 def gather(
-    requests: EvaluatedRows, reach: Reach, found: Match, reward: RewardRows, expected: Forecast
+    requests: EvaluatedRows, reach: Reach, found: Match, reward: RewardRows, expected: Expectation
 ) -> Evidence:
-    shown, rows, by_item, worth = requests.log.rows, found.rows, expected.by_item, reward.worth
-    variance = by_item**2 @ worth.item_variance + by_item.sum() ** 2 * worth.shared_variance
+    shown, rows = requests.log.rows, found.rows
     return Evidence(
         shown=reach.shown,
         looks=reach.looks,
@@ -55,7 +66,7 @@ def gather(
         click=shown.click.take(rows),
         reward=reward.observed.take(rows),
         predicted=reward.predicted.take(rows),
-        model_variance=float(variance),
+        model_variance=expected.variance,
         personal=requests.model.personal,
         typical_reward=reward.typical,
     )

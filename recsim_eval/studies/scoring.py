@@ -1,6 +1,6 @@
 """The offline half of a study. It sees a log and nothing else: it cannot import the world."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,12 +10,13 @@ from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.notices import codes, warn
+from recsim_eval.core.notices import warn
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.scoreboard import Ranked, Scoreboard
-from recsim_eval.ope.evaluator import OffPolicyEvaluator
+from recsim_eval.ope.comparison import lift
+from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
 from recsim_eval.ope.position_bias import PositionBias
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.studies.precomputed import read_scores
@@ -49,7 +50,8 @@ class OfflineStudy:
     """Fits candidates on the training period and scores them on the test period.
 
     `horizon_days` is how long a fitted model will be served. `oracle` and `examination` are
-    privileged, and are used only where the config asks for them.
+    privileged, and are used only where the config asks for them. Forecasts get their lifts over the
+    candidate named `control`. `test_days` is the whole test's length, if refits make it longer.
     """
 
     def __init__(
@@ -60,6 +62,9 @@ class OfflineStudy:
         horizon_days: float,
         oracle: Callable[[str], Scorer] | None = None,
         examination: Floats | None = None,
+        *,
+        control: str | None = None,
+        test_days: float | None = None,
     ) -> None:
         with naming("offline.split"):
             self.split = settings.split.split(log)
@@ -74,13 +79,23 @@ class OfflineStudy:
                 sample = _some_users(log, share, stream.child("sample"))
                 self._past, self._requests = sample.before(cut), sample.since(cut)
             first, luck = self._past.n_slates, stream.child("estimators")
+            days = max(horizon_days, test_days or 0)
             self._evaluator = OffPolicyEvaluator(
-                sample, first, settings, luck, examination, horizon_days
+                sample,
+                first,
+                settings,
+                luck,
+                examination,
+                days,
+                all_users=share >= 1,
+                refitted=days > horizon_days,
             )
         self.ranked: dict[str, Ranked] = {}
         self.scorers: dict[str, Scorer] = {}
         self.scores: list[Record] = []
         self.diagnostics: list[Record] = []
+        self._control = control
+        self._forecasts: dict[str, dict[str, tuple[PolicyEstimate, Record]]] = {}
 
     def add(self, name: str, spec: Recommender) -> None:
         with naming(f"candidates.{name}"):
@@ -103,12 +118,19 @@ class OfflineStudy:
         train, test = self._past, self._requests
         slate_size = test.policy.slate_size if test.policy else int(np.max(test.rows.rank))
         slates = replay_slates(scorer, train, test, slate_size)
+        forecasts = self._forecasts.setdefault(name, {})
         for metric, estimate in evaluator.estimate(slates, scorer).items():
-            key = {"candidate": name, "metric": metric}
-            fields = estimate._asdict()
-            self.scores.append(key | {field: fields[field] for field in ("value", "low", "high")})
-            told = {
-                "warnings": " ".join(estimate.warnings),
-                "warning_codes": codes(estimate.warnings),
-            }
-            self.diagnostics.append(key | fields | told)
+            key, columns = {"candidate": name, "metric": metric}, estimate.columns()
+            self.scores.append(key | {field: columns[field] for field in ("value", "low", "high")})
+            row = key | columns | {"warnings": " ".join(estimate.warnings)}
+            self.diagnostics.append(row)
+            if metric.partition(":")[0] == "recommended":
+                forecasts[metric] = estimate, row
+        if self._control in self._forecasts:
+            self._add_lifts(self._control, self._forecasts if name == self._control else [name])
+
+    def _add_lifts(self, control: str, names: Iterable[str]) -> None:
+        for name in names:
+            for metric, (estimate, row) in self._forecasts[name].items():
+                found = lift(estimate, self._forecasts[control][metric][0])
+                row |= {"lift": found.value, "lift_low": found.low, "lift_high": found.high}

@@ -1,6 +1,7 @@
 """Three items and two ranks. Each user's log holds every outcome exactly as often as it is likely,
 so an estimator that is linear in the clicks returns its own expectation."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import permutations, product
 
@@ -144,3 +145,36 @@ def test_item_position_ips_survives_trust_bias(log_of, evaluator_of):
     found = values(evaluator_of(log, THETA), log, (1, 2))
     assert found["item_position_ips"] == approx(trusting((1, 2)).mean())
     assert found["ips"] < 0.9 * trusting((1, 2)).mean()
+
+
+def test_switching_keeps_the_correction_of_light_rows_alone(log, evaluator_of, monkeypatch):
+    wrong = RELEVANCE + np.array([0.1, 0.0, -0.3])
+    monkeypatch.setattr(
+        "recsim_eval.ope.relevance.RewardModel.relevance", lambda _, users, items: wrong[items]
+    )
+    evaluator = evaluator_of(log, THETA, weight_cap=3, extra_estimators=["switch_dr"])
+    # Item 2 has a weight of 4, so the model's error stays there, and only there.
+    assert values(evaluator, log, (2, 0))["switch_dr"] == approx(truth((2, 0)) - 0.3 / 2)
+
+
+@pytest.mark.parametrize("slate", [(0, 1), (1, 2), (2, 0)])
+def test_cascade_dr_survives_a_click_that_depends_on_the_item_above(log_of, evaluator_of, slate):
+    def distracted(shown):
+        first, second = RELEVANCE[list(shown)]
+        return np.array([first, (1 - first) * second])
+
+    log = whole_log(log_of, outcomes(1 / 2, distracted), 1 / 2)
+    found = values(evaluator_of(log, THETA, extra_estimators=["cascade_dr"]), log, slate)
+    assert found["cascade_dr"] == approx(distracted(slate).mean())
+    assert found["item_position_dr"] != approx(distracted(slate).mean(), rel=0.01)
+
+
+def test_mips_is_right_where_a_category_decides_the_click(log_of, evaluator_of):
+    relevance = np.array([1 / 2, 1 / 4, 1 / 4])
+    log = whole_log(log_of, outcomes(1 / 2, lambda slate: THETA * relevance[list(slate)]), 1 / 2)
+    log = replace(log, catalogue=log.catalogue._replace(category=np.array([0, 1, 1])))
+    evaluator = evaluator_of(log, THETA, extra_estimators=["mips"])
+    found = evaluator.estimate(np.tile((2, 0), (log.n_slates, 1)))
+    assert found["mips"].value == approx(THETA @ relevance[[2, 0]] / 2)
+    # The logger gives items 1 and 2 exposures of 1/2 and 1/4.
+    assert (found["mips"].max_weight, found["ips"].max_weight) == approx((4 / 3, 4))

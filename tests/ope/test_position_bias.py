@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from recsim_eval.core.log import merge
 from recsim_eval.ope.position_bias import estimate_position_bias
 
 THETA = np.array([0.8, 0.4, 0.48, 0.16])  # no power law, so smoothing must give way
@@ -58,3 +59,11 @@ def test_intervals_cover_the_true_curve(draw_log):
 def test_a_log_with_no_clicks_gives_finite_values(draw_log):
     found = estimate_position_bias(draw_log(5, 50, 0 * PERSONAL, THETA, np.arange(4), 0.5), 4)
     assert np.all(np.isfinite(found.high) & (found.value > 0))
+
+
+def test_random_slates_are_found_among_loggers_that_explore_at_different_rates(draw_log):
+    theta, relevance = np.array([0.8, 0.4, 0.2]), np.tile(np.linspace(0.4, 0.05, 20), (50, 1))
+    logs = [draw_log(0, 20_000, relevance, theta, [0, 1, 2], rate) for rate in (0.1, 0.17, 0.3)]
+    found = estimate_position_bias(merge(logs), 3)
+    assert found.method == "randomised"
+    assert found.value == pytest.approx(theta / 0.8, rel=0.12)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from math import inf, nan
 from numbers import Real
 from pathlib import Path
@@ -14,44 +13,27 @@ from pydantic import ValidationError
 
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.notices import Notice, codes
+from recsim_eval.core.notices import Notice
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
+from recsim_eval.ope.files.amounts import unstated_reward
 from recsim_eval.ope.files.inputs import (
+    OWN_ROLES,
     choose_rewards,
     first_test_slate,
     read_evaluation_log,
+    reward_names,
 )
 from recsim_eval.ope.files.policies import as_target, coverage_warnings
 from recsim_eval.ope.files.policy_files import read_policy
+from recsim_eval.ope.files.result import EvaluationResult, paired
 from recsim_eval.ope.spec import EstimatorSettings
 from recsim_eval.readers.logs import LOG_ROLES
 from recsim_eval.readers.names import check_roles
 from recsim_eval.readers.table import Source, check_found
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class EvaluationResult:
-    """What `evaluate` found. Values are rewards per shown item, with 95% intervals.
-
-    Attributes:
-        estimates: `policy, estimator, value, low, high, ess, max_weight, unsupported,
-            matched_clicks, warnings`. An estimate that the log cannot give is NaN.
-        observed: `reward, value, low, high`: what the logging policy earned.
-        position_bias: `rank, value, low, high, method`: examination relative to rank 1.
-        notes: What was recognised in the files, and what was assumed.
-    """
-
-    estimates: pd.DataFrame
-    observed: pd.DataFrame
-    position_bias: pd.DataFrame
-    notes: list[str]
-
-    def __repr__(self) -> str:
-        counted = self.estimates.assign(warnings=self.estimates["warnings"].map(len))
-        counted["ess"] = counted["ess"].map("{:,.0f}".format)
-        return counted.to_string(index=False, float_format="{:.4g}".format)
+__all__ = ["EvaluationResult", "evaluate"]
 
 
 def evaluate(
@@ -63,6 +45,7 @@ def evaluate(
     test_fraction: float = 1.0,
     weight_cap: float = 10.0,
     estimators: Mapping[str, Callable[[], Any] | str] | None = None,
+    extra_estimators: str | Sequence[str] = (),
 ) -> EvaluationResult:
     """Estimate what each policy would have earned per shown item, from a log with propensities.
 
@@ -70,19 +53,24 @@ def evaluate(
         log: A file, DataFrame or `Log` with `item`, `click` and `propensity`.
         policies: By name, `"uniform"` or a file or DataFrame: `user, item` with `rank` or
             `score`, or `item, rank, probability`. `user` is optional.
-        columns: Role -> header, for columns whose names are not recognised.
-        rewards: Any of `click`, `conversion` and `revenue`. By default, all that the log has.
+        columns: Role -> header, for columns whose names are not recognised. `reward` names
+            a number to estimate in place of clicks, and `logger` which policy logged each row.
+        rewards: Any of `click`, `conversion`, `revenue` and `retention`. By default, those of
+            the first three that the log has.
         test_fraction: Evaluate on this last share of the log's time span. Policies must not have
             been trained on that part.
-        weight_cap: The largest weight in `clipped_ips`.
+        weight_cap: The largest weight in `clipped_ips` and `switch_dr`.
         estimators: Your own, by name: a class with `estimate(rows)`, or `"module:Class"`.
+        extra_estimators: Any of `switch_dr`, `cascade_dr` and `mips`.
     """
     sources, columns = _named(policies), dict(columns or {})
     if not isinstance(test_fraction, Real) or not 0 < test_fraction <= 1:
         raise InputError(f"--test-fraction must be above 0 and at most 1, not {test_fraction!r}.")
-    settings = _settings(weight_cap, estimators or {})
-    check_roles(columns, (*LOG_ROLES, "score", "probability"))
-    data, notes, tables = read_evaluation_log(log, columns)
+    settings = _settings(weight_cap, estimators or {}, extra_estimators)
+    check_roles(columns, (*LOG_ROLES, *OWN_ROLES, "score", "probability"))
+    data, amounts, loggers, notes, tables = read_evaluation_log(
+        log, columns | unstated_reward(log, columns), "retention" in reward_names(rewards)
+    )
     settings = settings.model_copy(update={"rewards": choose_rewards(data, rewards)})
     files = {
         name: read_policy(source, name, data, columns)
@@ -93,21 +81,27 @@ def evaluate(
         check_found(columns, tables)
     notes += [note for file in files.values() for note in file.table.notes]
     first, stream = first_test_slate(data, test_fraction), Stream.from_seed(0)
-    evaluator, records = OffPolicyEvaluator(data, first, settings, stream), []
-    bias = evaluator.position_bias
+    evaluator = OffPolicyEvaluator(data, first, settings, stream, amounts=amounts, loggers=loggers)
+    bias, observed, found = evaluator.position_bias, evaluator.observed(), {}
     for name in sources:
         target = as_target(files.get(name), data, first, bias.value, stream.child("choices"))
         gaps = coverage_warnings(target, data.select(slice(first, data.n_slates)))
-        for estimator, found in evaluator.estimate_target(target).items():
-            records.append((name, estimator, *_reported(found, gaps)))
-    observed = [(reward, *estimate) for reward, estimate in evaluator.observed().items()]
+        estimates = evaluator.estimate_target(target)
+        found[name] = {key: _reported(estimate, gaps) for key, estimate in estimates.items()}
+    records = [
+        {"policy": name, "estimator": estimator, **estimate.columns()}
+        for name, estimates in found.items()
+        for estimator, estimate in estimates.items()
+    ]
+    titles = {} if amounts is None else {"click": "reward"}
+    earned = [(titles.get(name, name), *estimate[:3]) for name, estimate in observed.items()]
     curve = {"value": bias.value, "low": bias.low, "high": bias.high, "method": bias.method}
-    estimates = pd.DataFrame(records, columns=["policy", "estimator", *PolicyEstimate._fields])
     return EvaluationResult(
-        estimates.assign(warning_codes=estimates["warnings"].map(codes)),
-        pd.DataFrame(observed, columns=["reward", "value", "low", "high"]),
+        pd.DataFrame(records),
+        pd.DataFrame(earned, columns=["reward", "value", "low", "high"]),
         pd.DataFrame({"rank": np.arange(1, len(bias.value) + 1), **curve}),
         [*notes, *bias.warnings],
+        paired(found, {str(name): estimate for name, estimate in observed.items()}),
     )
 
 
@@ -121,7 +115,9 @@ def _named(policies: Mapping[str, Source] | Source) -> dict[str, Source]:
     return {str(name): source for name, source in policies.items()}
 
 
-def _settings(weight_cap: float, estimators: Mapping[str, Any]) -> EstimatorSettings:
+def _settings(
+    weight_cap: float, estimators: Mapping[str, Any], extra: str | Sequence[str]
+) -> EstimatorSettings:
     if not isinstance(weight_cap, Real) or not 0 < weight_cap < inf:
         raise InputError(f"--weight-cap must be a number above 0, not {weight_cap!r}.")
     try:
@@ -132,7 +128,8 @@ def _settings(weight_cap: float, estimators: Mapping[str, Any]) -> EstimatorSett
     except ValidationError:
         raise InputError('An estimator must be a class, or "my_module:MyClass".') from None
     try:
-        return EstimatorSettings(weight_cap=weight_cap, estimators=plugins)
+        names = (extra,) if isinstance(extra, str) else tuple(extra)
+        return EstimatorSettings(weight_cap=weight_cap, extra_estimators=names, estimators=plugins)
     except ValidationError as error:
         raise InputError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.ope.comparison import SKETCH_SIZE, sketch
 from recsim_eval.ope.evaluated import EvaluatedRows
+from recsim_eval.ope.relevance import RewardModel
 from recsim_eval.ope.targets import FixedSlates, Target
+from recsim_eval.ope.worth import Worth
 
 
 class Reach(NamedTuple):
@@ -14,20 +17,21 @@ class Reach(NamedTuple):
     looks: Floats  # per unit: Σ θ over those rows
     never_at_rank: float  # share of exposure that the logger cannot give at that very rank
     never: float  # the same at any rank
+    sketch: Floats  # of the policy's exposure
 
 
-class Forecast(NamedTuple):
+class Expectation(NamedTuple):
     by_row: Floats
-    by_item: Floats
+    variance: float  # of their sum, from the noise in the model's fit
 
 
-def forecast(
-    requests: EvaluatedRows, target: Target, worths: list[Floats]
-) -> tuple[Reach, list[Forecast]]:
-    """One forecast for each table of what a click is worth."""
+def expect(
+    requests: EvaluatedRows, target: Target, worths: list[Worth]
+) -> tuple[Reach, list[Expectation]]:
+    """One expectation for each worth of a click."""
     log, model, theta = requests.log, requests.model, requests.examination
-    forecasts = [Forecast(np.zeros(len(log)), np.zeros(log.n_items)) for _ in worths]
-    filled, lost = np.zeros(len(log), bool), np.zeros(2)
+    by_row, by_item = np.zeros((len(worths), len(log))), np.zeros((len(worths), model.n_rows))
+    filled, lost, shape = np.zeros(len(log), bool), np.zeros(2), np.zeros(SKETCH_SIZE)
     for block in requests.blocks(target.width):
         request, rank = requests.request[block], log.rows.rank[block]
         items, chance = target.choices(request, rank)
@@ -35,18 +39,29 @@ def forecast(
         user, item = np.repeat(requests.user[block], target.width), items.ravel()
         exposure = (chance * theta.take(rank - 1)[:, None]).ravel()
         lost += _lost(requests, target, block, item, exposure)
-        clicks = exposure * model.relevance(user, item)
-        cell = model.fold.take(user) * log.n_items + item
-        for worth, (by_row, by_item) in zip(worths, forecasts, strict=True):
-            reward = clicks * worth.take(cell)
-            by_row[block] = reward.reshape(items.shape).sum(axis=1)
-            by_item += np.bincount(item, reward, log.n_items)
+        shape += sketch(user, item, exposure)
+        clicks, row = exposure * model.relevance(user, item), model.row.take(item)
+        for index, worth in enumerate(worths):
+            reward = clicks * worth.of(user, item)
+            by_row[index, block] = reward.reshape(items.shape).sum(axis=1)
+            by_item[index] += np.bincount(row, reward, model.n_rows)
+    expectations = [
+        Expectation(rows, _variance(model, worth, sums))
+        for worth, rows, sums in zip(worths, by_row, by_item, strict=True)
+    ]
     shown = requests.shown - np.bincount(requests.unit[~filled], minlength=len(requests.shown))
     looks = requests.looks - np.bincount(
         requests.unit[~filled], theta[log.rows.rank[~filled] - 1], len(shown)
     )
     at_rank, anywhere = lost / looks.sum() if shown.any() else (1.0, 1.0)
-    return Reach(shown, looks, min(float(at_rank), 1.0), min(float(anywhere), 1.0)), forecasts
+    at_rank, anywhere = min(float(at_rank), 1.0), min(float(anywhere), 1.0)
+    return Reach(shown, looks, at_rank, anywhere, shape), expectations
+
+
+def _variance(model: RewardModel, worth: Worth, by_item: Floats) -> float:
+    own = model.item_variance + worth.item_variance[worth.items.column[model.shown]]
+    shared = model.shared_variance + worth.shared_variance
+    return float(by_item[: len(own)] ** 2 @ own + by_item.sum() ** 2 * shared)
 
 
 def _lost(

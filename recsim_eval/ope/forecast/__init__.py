@@ -1,0 +1,1 @@
+"""What `recommended` foresees of a whole test: clicks, then visits, then retention."""

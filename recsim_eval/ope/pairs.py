@@ -1,0 +1,67 @@
+"""What each user has been shown of each item. Only pairs that the log holds take any room."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.jit import kernel
+from recsim_eval.core.log import Log
+
+_SLATES_PER_BLOCK = 1 << 17
+
+
+class PairTotals(NamedTuple):
+    """An entry per pair, by user and then item. A user has offsets[user] to offsets[user + 1]."""
+
+    offsets: Ints
+    item: Ints
+    looks: Floats  # Σ θ
+    clicks: Floats
+
+    @classmethod
+    def of(cls, log: Log, examination: Floats) -> "PairTotals":
+        # As complex numbers, looks and clicks are added up in one pass.
+        table: Any = csr_matrix((log.n_users, log.n_items), dtype=np.complex64)
+        for first in range(0, log.n_slates, _SLATES_PER_BLOCK):
+            part = log.select(slice(first, first + _SLATES_PER_BLOCK))
+            both = examination.astype(np.complex64).take(part.rows.rank - 1)
+            both.imag = part.rows.click
+            table += csr_matrix(
+                (both, (part.per_row(part.slates.user), part.rows.item)), table.shape
+            )
+        table.sort_indices()
+        return cls(table.indptr, table.indices, table.data.real.copy(), table.data.imag.copy())
+
+    @property
+    def user(self) -> Ints:
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
+
+    def find(self, users: Ints, items: Ints) -> Ints:
+        """Where each pair stands, or -1."""
+        keys = (np.asarray(column, np.int32) for column in (self.item, users, items))
+        return _find(self.offsets.astype(np.int64), *keys)
+
+
+def at(values: Floats, found: Ints) -> Floats:
+    """The values at places from `find`, and 0 for what was not found.
+
+    >>> at(np.array([5.0, 6.0]), np.array([1, -1]))
+    array([6., 0.])
+    """
+    return np.where(found < 0, 0, values.take(found)) if len(values) else np.zeros(len(found))
+
+
+@kernel
+def _find(offsets: Ints, keys: Ints, users: Ints, wanted: Ints) -> Ints:
+    found = np.full(len(users), -1, np.int64)
+    for row in range(len(users)):
+        low, span = offsets[users[row]], offsets[users[row] + 1] - offsets[users[row]]
+        while span > 1:
+            half = span // 2
+            low += half * (keys[low + half] <= wanted[row])
+            span -= half
+        if span and keys[low] == wanted[row]:
+            found[row] = low
+    return found
