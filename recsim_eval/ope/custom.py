@@ -67,8 +67,9 @@ def run_custom(plugin: Plugin, rows: pd.DataFrame) -> PolicyEstimate:
         )
         return PolicyEstimate(float(terms), warnings=(reason,))
     unit = np.unique(rows["user"], return_inverse=True)[1]
-    totals = Terms(np.bincount(unit, terms), np.bincount(unit, rows["filled"]), np.ones(0), 0.0)
-    found = ratio_estimate(totals.numerator, totals.denominator)
+    earned, shown = (np.bincount(unit, x).astype(float) for x in (terms, rows["filled"]))
+    totals = Terms(earned, shown, np.ones(0), 0.0)
+    found = ratio_estimate(earned, shown)
     if found.value >= 0 and rows["reward"].min() >= 0:
         found = found.within(0, np.inf)
     return PolicyEstimate(*found, margins=margins_of(totals, np.zeros(SKETCH_SIZE)))

@@ -8,8 +8,9 @@ import numpy as np
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import Notice
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model
 from recsim_eval.core.replay import replay_slates
+from recsim_eval.core.requests import reacts
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope import diagnostics
 from recsim_eval.ope.comparison import SKETCH_SIZE, lift, margins_of
@@ -97,7 +98,7 @@ class OffPolicyEvaluator:
             names = dict.fromkeys(["click", *settings.rewards])
             self._rewards = [RewardRows.of(requests, n, amounts) for n in names if n != "retention"]
 
-    def estimate(self, slates: Ints, model: Scorer | None = None) -> Estimates:
+    def estimate(self, slates: Ints, model: Model | None = None) -> Estimates:
         """For a policy that shows these items: (evaluated slates, slate_size), padded with -1.
 
         Given the model behind them, `recommended` forecasts a whole test, and not only one step.
@@ -112,7 +113,7 @@ class OffPolicyEvaluator:
         if (forecast := self._forecaster.forecast(model)) is None:
             nothing = PolicyEstimate(nan, warnings=(_NOTHING_SHOWN,))
             return self._wanted(found | dict.fromkeys(outcomes.NAMES, nothing))
-        if getattr(model, "reacts", False):
+        if reacts(model):
             past = requests.whole.select(slice(0, requests.first_slate))
             still = replay_slates(Frozen(model), past, requests.log, slates.shape[1])
             unmoved = self._one_step(requests, FixedSlates(still, target.examination))

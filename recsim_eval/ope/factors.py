@@ -5,6 +5,7 @@ also has a gamma-distributed liking of its own, so a tenth showing says less tha
 is variational, and the priors are learnt from the data: tastes that are not there shrink away.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def factorise(
     item_prior = _alike(len(category), [1, rate] + [0] * TASTES, [_FIXED, 0.4] + [0.1] * TASTES)
     users, items = (Gaussians(p.mean.copy(), p.variance / 2) for p in (user_prior, item_prior))
     users.mean[:, 2:] = 0.7 * _leading_tastes(user, item, looks, clicks, n_users, rng)
-    totals = (np.bincount(item, values, len(category)) for values in (clicks, looks))
+    totals = (np.bincount(item, values, len(category)).astype(float) for values in (clicks, looks))
     favoured, everyone = logger_favours(*totals).astype(np.intp), np.zeros(n_users, np.intp)
     for _ in range(_ROUNDS):
         _step(*by_item, *items, *item_prior, *users)
@@ -88,7 +89,7 @@ def factorise(
     return Factorisation(users, items, item_prior)
 
 
-def _alike(n: int, mean: list[float], variance: list[float]) -> Gaussians:
+def _alike(n: int, mean: Sequence[float], variance: Sequence[float]) -> Gaussians:
     return Gaussians._make(np.tile(np.array(row, np.float32), (n, 1)) for row in (mean, variance))
 
 
@@ -108,7 +109,7 @@ def _leading_tastes(
     for _ in range(8):
         tastes = surprise @ (surprise.T @ tastes)
         tastes = np.linalg.qr(tastes)[0] if n_users >= TASTES else 0 * tastes
-    return np.clip(tastes * np.sqrt(n_users), -3, 3)
+    return np.asarray(np.clip(tastes * np.sqrt(n_users), -3, 3))
 
 
 def _learn_prior(prior: Gaussians, items: Gaussians, category: Ints, favoured: Ints) -> None:

@@ -23,7 +23,7 @@ class PairTotals(NamedTuple):
     @classmethod
     def of(cls, log: Log, examination: Floats) -> "PairTotals":
         # As complex numbers, looks and clicks are added up in one pass.
-        table: Any = csr_matrix((log.n_users, log.n_items), dtype=np.complex64)
+        table: Any = csr_matrix((log.n_users, log.n_items)).astype(np.complex64)
         for first in range(0, log.n_slates, _SLATES_PER_BLOCK):
             part = log.select(slice(first, first + _SLATES_PER_BLOCK))
             both = examination.astype(np.complex64).take(part.rows.rank - 1)

@@ -83,7 +83,7 @@ def _randomised_groups(log: Log) -> _Groups | None:
 
 def _flat_slates(log: Log) -> _Groups | None:
     """Pooled loggers explore at several rates, but a random slate's rows share one small chance."""
-    limit = 1.5 / max(np.count_nonzero(np.bincount(log.rows.item)), 3)
+    limit = 1.5 / max(int(np.count_nonzero(np.bincount(log.rows.item))), 3)
 
     def of_rows(part: Log) -> Ints:
         least, most = (

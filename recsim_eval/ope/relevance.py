@@ -11,7 +11,7 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.factors import Cells, Gaussians, factorise, rates
 from recsim_eval.ope.pairs import PairTotals, at
-from recsim_eval.ope.rates import click_rates
+from recsim_eval.ope.rates import Rates, click_rates
 
 FOLDS = 5
 _LEAST_CLICKS_FOR_TASTES = 400
@@ -35,18 +35,13 @@ class RewardModel:
         category = np.append(category[shown], np.arange(category.max(initial=0) + 1))
         self.n_rows = len(category)
 
-        row = self.row[whole.item]
-        posterior = click_rates(np.bincount(row, whole.clicks), np.bincount(row, whole.looks))
+        posterior = _item_rates(self.row[whole.item], whole.looks, whole.clicks, len(shown))
         # The relative variance of each shown item's rate, and of the average rate.
         self.item_variance = 1 / posterior.events
         self.shared_variance = 1 / posterior.pooled_events
 
         # Each shown item's log rate in the training period.
-        row = self.row[early.item]
-        totals = (
-            np.bincount(row, x, len(shown)).astype(float) for x in (early.clicks, early.looks)
-        )
-        self.appeal = np.log(click_rates(*totals).mean)
+        self.appeal = np.log(_item_rates(self.row[early.item], *early[2:], len(shown)).mean)
 
         self.personal = bool(early.clicks.sum() >= _LEAST_CLICKS_FOR_TASTES)
         if self.personal:
@@ -88,11 +83,8 @@ class RewardModel:
 
     def _learn_items_alone(self, n_users: int) -> None:
         """Without a history to learn from, users are taken to be alike."""
-        tables = []
-        for fold in range(FOLDS):
-            _, row, looks, clicks = self._without(fold)
-            totals = (np.bincount(row, x, self.n_rows).astype(float) for x in (clicks, looks))
-            tables.append(np.log(click_rates(*totals).mean))
+        folds = (self._without(fold)[1:] for fold in range(FOLDS))
+        tables = [np.log(_item_rates(*pairs, self.n_rows).mean) for pairs in folds]
         self._users, self._items = (
             Gaussians(mean[:, None].astype(np.float32), np.zeros((len(mean), 1), np.float32))
             for mean in (np.ones(n_users), np.concatenate(tables))
@@ -108,3 +100,7 @@ class RewardModel:
             parts.append([column[kept] for column in (user, *pairs[1:])])
         user, item, looks, clicks = map(np.concatenate, zip(*parts, strict=True))
         return user, self.row[item], looks, clicks
+
+
+def _item_rates(row: Ints, looks: Floats, clicks: Floats, n_rows: int) -> Rates:
+    return click_rates(*(np.bincount(row, x, n_rows).astype(float) for x in (clicks, looks)))

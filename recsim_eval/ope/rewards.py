@@ -17,7 +17,7 @@ from recsim_eval.ope.worth import Worth
 class RewardRows(NamedTuple):
     name: Reward
     events: str  # what the rewarded rows are called
-    count: int  # of those, in the whole log
+    n_events: int  # of those, in the whole log
     observed: Floats  # per evaluated row
     predicted: Floats  # θ × r̂, per evaluated row
     worth: Worth

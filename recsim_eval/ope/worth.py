@@ -27,10 +27,10 @@ class Worth:
 
     def of(self, users: Ints, items: Ints) -> Floats:
         fold = self.items.fold.take(users)
-        worth = self.table.take(fold * self.table.shape[1] + self.items.column.take(items))
-        if self.price_effect is None:
-            return worth
-        return worth * np.exp(self.price_effect.take(fold) * self.items.log_price.take(items))
+        worth: Floats = self.table.take(fold * self.table.shape[1] + self.items.column.take(items))
+        if self.price_effect is not None:
+            worth *= np.exp(self.price_effect.take(fold) * self.items.log_price.take(items))
+        return worth
 
 
 class ClickedItems:

@@ -11,7 +11,7 @@ from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import warn
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model, Scorer
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.scoreboard import Ranked, Scoreboard
@@ -91,7 +91,7 @@ class OfflineStudy:
                 refitted=days > horizon_days,
             )
         self.ranked: dict[str, Ranked] = {}
-        self.scorers: dict[str, Scorer] = {}
+        self.scorers: dict[str, Model] = {}
         self.scores: list[Record] = []
         self.diagnostics: list[Record] = []
         self._control = control
@@ -114,7 +114,7 @@ class OfflineStudy:
         del self._past, self._requests
         return bias
 
-    def _estimate(self, name: str, scorer: Scorer, evaluator: OffPolicyEvaluator) -> None:
+    def _estimate(self, name: str, scorer: Model, evaluator: OffPolicyEvaluator) -> None:
         train, test = self._past, self._requests
         slate_size = test.policy.slate_size if test.policy else int(np.max(test.rows.rank))
         slates = replay_slates(scorer, train, test, slate_size)

@@ -4,14 +4,16 @@ What a user likes is clicked and leaves, and what they do not like stays at the 
 estimate sees only the first day of this, and so flatters a ranking whose best items are few.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.notices import Notice
-from recsim_eval.core.protocols import Scorer
+from recsim_eval.core.protocols import Model, RequestModel
 from recsim_eval.core.ranking import ItemSets, top_items
+from recsim_eval.core.requests import Requests
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.comparison import sketch
 from recsim_eval.ope.evaluated import EvaluatedRows
@@ -62,13 +64,18 @@ class Forecast(NamedTuple):
         return float(self.clicks @ worth.of(self.users, self.items))
 
 
+@dataclass(frozen=True)
 class Frozen:
     """A model that reacts, kept to the rankings that it had when it was fitted."""
 
+    model: RequestModel
     reacts = False
 
-    def __init__(self, model: Any) -> None:
-        self.recommend, self.next_requests = model.recommend, model.next_requests
+    def recommend(self, requests: Requests, k: int) -> Ints:
+        return self.model.recommend(requests, k)
+
+    def next_requests(self, users: Ints) -> Requests:
+        return self.model.next_requests(users)
 
 
 class Forecaster:
@@ -84,7 +91,7 @@ class Forecaster:
         self._depth = np.minimum(size * _DEPTHS_IN_SLATES[tier], max(log.n_items, size))
         self._draws = int(min(_MOST_DRAWS, np.ceil(_SLATES_TO_PLAY / self._traffic.run.sum())))
 
-    def forecast(self, model: Scorer) -> Forecast | None:
+    def forecast(self, model: Model) -> Forecast | None:
         """None if the model has nothing to show."""
         response, visits = self._response, self._visits
         unit, item, place = self._rankings(model)
@@ -107,7 +114,7 @@ class Forecaster:
         entries = entries._replace(level=entries.level * np.exp(correction.mean[cell]))
         clicks, first, last, slate_size, by_shape = self._play(unit, item, entries, full)
         rate = clicks.sum()
-        experience = [clicks @ signal.of(user, item) for signal in visits.signals]
+        experience = [np.dot(clicks, signal.of(user, item)) for signal in visits.signals]
         slates = visits.traffic(slate_size * np.array(experience)).slates
         traffic = float(slates.sum() / self._traffic.slates.sum())
         # More slates are more like the last one played, and fewer are less like it.
@@ -127,7 +134,7 @@ class Forecaster:
             checked_clicks=float(1 / np.sum(by_kind[0] ** 2 / (by_kind[1] + 1e-9))),
         )  # fmt: skip
 
-    def _rankings(self, model: Scorer) -> Rankings:
+    def _rankings(self, model: Model) -> Rankings:
         """As they stood when the evaluated period began, so they know nothing of its clicks."""
         released, parts = self._log.catalogue.release_time < self._log.end, []
         for depth in np.unique(self._depth):

@@ -72,8 +72,10 @@ def estimates(
             own = float(np.sqrt(own**2 + _item_variance(forecast, reward) + _DOUBT_OF_WORTH**2))
             by_traffic = _DOUBT_OF_TRAFFIC * np.log(forecast.traffic)
             shared = np.r_[shared, np.sqrt(reward.worth.shared_variance), by_traffic]
-            if reward.count < FEW_CLICKS:
-                warnings.append(cannot_answer(f": it holds only {reward.count} {reward.events}."))
+            if reward.n_events < FEW_CLICKS:
+                warnings.append(
+                    cannot_answer(f": it holds only {reward.n_events} {reward.events}.")
+                )
         margins = Z_95 * np.r_[of_length(forecast.sketch, own), shared]
         low, high = sorted(value * np.exp(np.array([-1, 1]) * np.linalg.norm(margins)))
         found[name] = one_step[name]._replace(

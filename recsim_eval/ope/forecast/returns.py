@@ -61,8 +61,10 @@ class Returns:
             pull = prior @ offset
             return offset @ pull / 2 - fit, (pull - slopes.sum(axis=0)) @ units
 
-        options = {"maxiter": 60, "gtol": 0.05}
-        best = minimize(cost, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options=options)
+        start = np.zeros(len(centre))
+        best = minimize(
+            cost, start, jac=True, method="L-BFGS-B", options={"gtol": 0.05, "maxiter": 60}
+        )
         self.parameters: Floats = centre + units @ best.x
         self.errors = np.linalg.cholesky(np.linalg.inv(precision(self.parameters)))
         self.habits = self._likelihood(self.parameters, waits)[2]

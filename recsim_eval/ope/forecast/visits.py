@@ -11,7 +11,7 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit
 
-from recsim_eval.core.arrays import Floats
+from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.log import Log
 from recsim_eval.ope.forecast.returns import Returns, Waits
@@ -75,7 +75,8 @@ class VisitModel:
         until[last] = log.end
         self._returns = Returns(Waits(last, np.maximum(until - time[starts], 0), recent - usual))
         self._usual, self._latest = usual, recent[last]
-        self.users, visits = user[ends[last]], np.diff(last, prepend=-1)
+        self.users: Ints = log.slates.user[order[ends[last]]]
+        visits = np.diff(last, prepend=-1)
         returns = len(ends) - len(last)
         # Why the log cannot forecast retention, if it cannot.
         self.lacks = f"its users come back only {returns} times" * (returns < _FEW_RETURNS)
