@@ -78,7 +78,7 @@ class Events:
         opens_session = np.zeros(len(row), bool)
         days_away, pleased = np.full((2, len(row)), np.nan, np.float32)
         if form.sessions:
-            opens_session[opens_slate], days_away[opens_slate] = _sessions(
+            opens_session[opens_slate], days_away[opens_slate] = sessions_of(
                 log, slate[opens_slate], form
             )
         click, rating = log.rows.click[row], log.responses.rating
@@ -138,7 +138,7 @@ def _units(log: Log, slate: Ints, form: Form) -> Ints:
     return slate if form.slates else np.arange(len(slate))
 
 
-def _sessions(log: Log, slates: Ints, form: Form) -> tuple[Bools, Floats]:
+def sessions_of(log: Log, slates: Ints, form: Form) -> tuple[Bools, Floats]:
     """Whether each of these slates opens a session, and how long its user had been away."""
     order = np.argsort(log.slates.user[slates], kind="stable")
     by_user = slates[order]

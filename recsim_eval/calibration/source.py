@@ -33,7 +33,7 @@ class Real:
 
 
 def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
-    _refuse_if_thin(log, label)
+    refuse_if_thin(log, label)
     sample, notes = _sampled(log, rng)
     form, category = Form.of(sample), log.catalogue.category
     if notes and any(count < fewest for _, count, fewest, _ in _sizes(sample)):
@@ -42,9 +42,7 @@ def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
             "can stand for it. Remove the busiest users, who may be bots."
         )
     ratings = np.unique(log.responses.rating[~np.isnan(log.responses.rating)])
-    pleased_from = np.inf
-    if len(ratings) > 1:
-        pleased_from = ratings[ratings >= ratings[0] + _PLEASED_FROM * np.ptp(ratings)][0]
+    pleased_from = least_pleasing(ratings) if len(ratings) > 1 else np.inf
     events = Events.of(sample, form, pleased_from)
     if len(ratings) == 1:
         events.pleased[:] = np.nan
@@ -52,7 +50,12 @@ def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
     if not len(prices):
         prices = log.responses.revenue[log.responses.revenue > 0]
     stated = category if np.ptp(category) else None
-    return Real(events, form, stated, prices, _delay_days(log), float(pleased_from), notes)
+    return Real(events, form, stated, prices, _delay_days(log), pleased_from, notes)
+
+
+def least_pleasing(levels: Floats) -> float:
+    """Of the distinct ratings, in rising order."""
+    return float(levels[levels >= levels[0] + _PLEASED_FROM * np.ptp(levels)][0])
 
 
 def _distinct(codes: Ints) -> int:
@@ -69,7 +72,7 @@ def _sizes(log: Log) -> list[tuple[str, int, int, str]]:
     ]
 
 
-def _refuse_if_thin(log: Log, label: str) -> None:
+def refuse_if_thin(log: Log, label: str) -> None:
     for name, count, fewest, fix in _sizes(log):
         if count < fewest:
             raise InputError(

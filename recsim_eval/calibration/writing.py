@@ -3,9 +3,10 @@
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from recsim_eval.calibration.settings import Setting
+from recsim_eval.worlds.twin.folder import PERSONAL_DATA
 
 _WIDTH = 100
 _OPENING = (
@@ -25,9 +26,30 @@ _HEADINGS = {
 }
 
 
-def to_text(settings: dict[str, Any], notes: Sequence[str]) -> str:
-    opening = "\n#\n".join(_comment(paragraph, "") for paragraph in (_OPENING, *notes))
-    return "\n".join([opening, "", *_lines(settings, "")]) + "\n"
+class Style(NamedTuple):
+    opening: tuple[str, ...]
+    headings: dict[str, str]
+
+
+FITTED_STYLE = Style((_OPENING,), _HEADINGS)
+TWIN_STYLE = Style(
+    (
+        "A study on a twin of a real log, which `recsim-eval calibrate --twin` wrote. Settings "
+        "marked `from the log` were learnt from it. The others are assumed: vary them before you "
+        "trust a result.",
+        PERSONAL_DATA,
+    ),
+    {
+        "world": "The log's own users and items. Each replicate draws what the log leaves unknown.",
+        "logging": "`learnt` is whatever made the real log. Name a recommender to try another.",
+        "candidates": _HEADINGS["candidates"],
+    },
+)
+
+
+def to_text(settings: dict[str, Any], notes: Sequence[str], style: Style = FITTED_STYLE) -> str:
+    opening = "\n#\n".join(_comment(paragraph, "") for paragraph in (*style.opening, *notes))
+    return "\n".join([opening, "", *_lines(settings, "", style.headings)]) + "\n"
 
 
 def _comment(text: str, indent: str) -> str:
@@ -36,17 +58,17 @@ def _comment(text: str, indent: str) -> str:
     )
 
 
-def _lines(group: dict[str, Any], indent: str) -> Iterator[str]:
+def _lines(group: dict[str, Any], indent: str, headings: dict[str, str]) -> Iterator[str]:
     for key, value in group.items():
-        if key in _HEADINGS or (isinstance(value, dict) and not indent):
+        if key in headings or (isinstance(value, dict) and not indent):
             yield ""
-        if key in _HEADINGS:
-            yield _comment(_HEADINGS[key], indent)
+        if key in headings:
+            yield _comment(headings[key], indent)
         if isinstance(value, Setting):
             yield f"{indent}{key}: {_inline(value.value)}".ljust(38) + "  # from the log"
         elif isinstance(value, dict) and (not indent or _needs_lines(value)):
             yield f"{indent}{key}:"
-            yield from _lines(value, indent + "  ")
+            yield from _lines(value, indent + "  ", headings)
         elif isinstance(value, list) and value and isinstance(value[0], dict | str):
             yield f"{indent}{key}:"
             yield from (_entry(entry, indent + "  ") for entry in value)

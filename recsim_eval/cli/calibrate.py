@@ -14,14 +14,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from recsim_eval.calibration.calibrate import Calibration
+    from recsim_eval.core.log import Log
 
 HELP = "write a config whose world resembles a real log"
+_ASSUMED = "Assumed, since the log could not determine it:"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", metavar="LOG", help="a file of ratings, clicks or shown items")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="the config to write"
+    )
+    parser.add_argument(
+        "--twin",
+        action="store_true",
+        help="keep the log's own users and items, in a folder beside FILE; it holds personal data",
     )
     parser.add_argument("--items", metavar="FILE", help="each item's category and price")
     add_column_option(parser)
@@ -34,15 +41,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     columns = parse_columns(args)
 
-    from recsim_eval.calibration.calibrate import calibrate_real, check_request, open_real
+    from recsim_eval.calibration import calibrate as fit
 
-    check_request(args.log, args.items, args.out, args.seed, args.force)
-    real, notes = open_real(args.log, columns, args.items, args.seed)
+    fit.check_request(args.log, args.items, args.out, args.seed, args.force, args.twin)
+    log, label, notes = fit.open_log(args.log, columns, args.items)
     for note in notes:
         tell(note)
-    with progress_bar("Calibrating") as progress:
-        result = calibrate_real(real, args.out, args.seed, [], progress)
-    _report(result, real.form.units)
+    if args.twin:
+        with progress_bar("Fitting the twin") as progress:
+            result = fit.calibrate_twin(log, label, args.out, args.seed, args.force, [], progress)
+        _report_twin(result, log, args.out)
+    else:
+        real = fit.sampled(log, label, args.seed)
+        del log
+        with progress_bar("Calibrating") as progress:
+            result = fit.calibrate_real(real, args.out, args.seed, [], progress)
+        _report(result, real.form.units)
     out, folder = (shlex.quote(str(path)) for path in (args.out, Path("results", args.out.stem)))
     say(f"Wrote {args.out}. Next: recsim-eval run {out} --out {folder}")
 
@@ -59,8 +73,23 @@ def _report(result: Calibration, units: str) -> None:
     _table("In sample: the fit that was written, beside all that it saw.", result.in_sample)
     say("close: within 10%. within noise: further off, but inside the sampling error.")
     say()
-    say("Assumed, since the log could not determine it:")
-    for sentence in result.assumed:
+    _list(_ASSUMED, result.assumed)
+
+
+def _report_twin(result: Calibration, log: Log, out: Path) -> None:
+    from recsim_eval.calibration.twin.making import folder_beside
+    from recsim_eval.worlds.twin.folder import PERSONAL_DATA
+
+    say(f"A twin of {log.n_users:,} users and {log.n_items:,} items, in {folder_beside(out)}.")
+    say(PERSONAL_DATA)
+    say()
+    _list("Learnt, with the range of the twin's draws:", result.notes)
+    _list(_ASSUMED, result.assumed)
+
+
+def _list(title: str, sentences: list[str]) -> None:
+    say(title)
+    for sentence in sentences:
         say(f"- {sentence}")
     say()
 

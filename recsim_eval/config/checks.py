@@ -11,7 +11,7 @@ from recsim_eval.config.memory import GIB, bytes_needed, machine_bytes, slates_p
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.config.yaml_text import KeyPath
 from recsim_eval.core.errors import suggest
-from recsim_eval.recommenders.outside import Precomputed
+from recsim_eval.recommenders.outside import Learnt, Precomputed
 from recsim_eval.worlds.spec import WorldSpec
 
 Problems = Iterator[tuple[KeyPath, str]]
@@ -39,6 +39,8 @@ def booleans_as_numbers(given: Any, read: Any, path: KeyPath = ()) -> Problems:
 def in_the_world(world: WorldSpec) -> Problems:
     if not world.has_real_people:
         return
+    if world.matrix and world.twin:
+        yield ("world", "matrix"), "cannot be set beside world.twin. Remove one of them."
     usual = WorldSpec()
     for dotted in _OF_INVENTED_PEOPLE:
         if attrgetter(dotted)(world) != attrgetter(dotted)(usual):
@@ -48,6 +50,10 @@ def in_the_world(world: WorldSpec) -> Problems:
 
 def in_any_run(config: StudyConfig, log_only: bool) -> Problems:
     world, size = config.world, config.logging.slate_size
+    if isinstance(config.logging.recommender, Learnt) and not world.twin:
+        yield ("logging", "recommender"), "can be learnt only on a twin. Name a recommender."
+    if world.twin and world.arrivals.new_items:
+        yield ("world", "arrivals", "new_items"), "must be 0: a twin's items are those of its log."
     if size > world.first_items:
         later = f", {world.first_items} of them on the first day" * (size <= world.items)
         yield (
@@ -78,8 +84,15 @@ def in_a_study(config: StudyConfig) -> Problems:
             yield path, f'names "{name}", which is not a candidate. {suggest(name, names)}'
     if online.split and (left_out := [name for name in names if name not in online.split]):
         yield ("online", "split"), f'gives no share to "{left_out[0]}". Give every candidate one.'
-    days = config.logging.days
+    days, twin = config.logging.days, config.world.twin
     cut = config.offline.split.cut(0, days)
+    chosen = twin and "showings" not in twin.records
+    if chosen and isinstance(config.logging.recommender, Learnt) and config.offline.rewards:
+        yield (
+            ("offline", "rewards"),
+            "must be [] here: people's own choices have no propensities, so no off-policy "
+            "estimate can be made from them.",
+        )
     for period, length in () if cut is None else (("test", days - cut), ("training", cut)):
         if length * slates_per_day(config) < _FEWEST_SLATES:
             yield (
@@ -90,7 +103,11 @@ def in_a_study(config: StudyConfig) -> Problems:
     for model in config.recommenders():
         if isinstance(model, Precomputed) and not model.location.is_file():
             yield ("candidates",), f"names the file {model.location}, which does not exist."
-        if isinstance(model, Precomputed) and config.replicates > 1:
+        if (
+            isinstance(model, Precomputed)
+            and config.replicates > 1
+            and not config.world.has_real_people
+        ):
             yield (
                 ("replicates",),
                 f"must be 1 with {model.path}: each replicate has other users and items.",

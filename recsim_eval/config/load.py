@@ -55,25 +55,39 @@ def validate(document: Document, log_only: bool = False) -> StudyConfig:
     return config
 
 
+def _facts_of_file(world: WorldSpec) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The numbers of users and items, and any other settings that the file decides."""
+    if world.matrix:
+        from recsim_eval.worlds.matrix import read_answers
+
+        answers = read_answers(world.matrix)
+        return {"users": len(answers.user_ids), "items": len(answers.item_ids)}, {}
+    from recsim_eval.worlds.twin.folder import StoredTwin
+
+    assert world.twin is not None
+    about = StoredTwin.open(world.twin.location).about
+    told = {"records": tuple(about.records), "assumed": tuple(about.assumed)}
+    return {"users": about.users, "items": about.items}, {
+        "twin": world.twin.model_copy(update=told)
+    }
+
+
 def _sized(world: WorldSpec, document: Document) -> WorldSpec:
     """A world whose people come from a file has that file's numbers of users and items."""
-    if world.matrix is None:
+    if not world.has_real_people:
         return world
-    from recsim_eval.worlds.matrix import read_answers
-
     key = ("world", world.rung)
     try:
-        people = read_answers(world.matrix)
+        sizes, facts = _facts_of_file(world)
     except InputError as error:
         raise InputError(f"{document.where(key)}: {'.'.join(key)}: {error}") from None
-    sizes = {"users": len(people.user_ids), "items": len(people.item_ids)}
     for name, size in sizes.items():
         if name in world.model_fields_set and getattr(world, name) != size:
             raise InputError(
                 f"{document.where(('world', name))}: world.{name} is {getattr(world, name):,}, but "
                 f"the {world.rung} has {size:,}. Remove world.{name}."
             )
-    return world.model_copy(update=sizes)
+    return world.model_copy(update=sizes | facts)
 
 
 class _Alone(Spec):

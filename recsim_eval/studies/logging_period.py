@@ -1,20 +1,27 @@
 """Sets a config's world and deployed policy running."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+
+from scipy.sparse import csr_matrix
 
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, Scorer
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import LogSource, Production
+from recsim_eval.engine.learning import Trainer
 from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.base import Fitter, Recommender
-from recsim_eval.studies.precomputed import read_scores
+from recsim_eval.recommenders.outside import Learnt
+from recsim_eval.studies.precomputed import Listed, read_scores
 from recsim_eval.studies.scoring import naming
+from recsim_eval.studies.self_selection import SelfSelection
 from recsim_eval.worlds.build import draw_people
 from recsim_eval.worlds.oracles import OracleScorer
 from recsim_eval.worlds.population import Population
+from recsim_eval.worlds.sources import Twin
 
 
 def oracles_of(platform: Platform) -> Callable[[str], Scorer]:
@@ -33,11 +40,35 @@ def start_production(config: StudyConfig, stream: Stream) -> LogSource:
     """Draw the world, and deploy the first model. `stream` is the replicate's."""
     settings, luck = config.logging, stream.child("log")
     people = draw_people(config.world, stream.child("world"))
+    twin = config.world.twin if isinstance(settings.recommender, Learnt) else None
     with naming("world.attention"):
         world = Population.of(people, config.world, settings.slate_size, luck)
     platform = Platform.open(world, settings.slate_size, settings.exclude_clicked, luck)
+    if twin and "showings" not in twin.records:
+        from recsim_eval.worlds.twin.choices import choose_again
+
+        log = choose_again(config.world, twin, settings.days, stream.child("world"))
+        return SelfSelection(
+            platform, world, replace(log, exclude_clicked=settings.exclude_clicked)
+        )
     with naming("logging.policy"):
         production = Production(platform, settings.policy.start(settings.slate_size), settings.days)
-    trainer = partial(refit, "logging.recommender", settings.recommender, stream.child("logger"))
+    trainer: Trainer = partial(
+        refit, "logging.recommender", settings.recommender, stream.child("logger")
+    )
+    if twin:
+        trainer = partial(_learnt_ranker, twin, settings.days)
     production.train(trainer, settings.warmup_days, settings.retrain_days)
     return production
+
+
+def _learnt_ranker(twin: Twin, days: int, log: Log, platform: Platform) -> Model:
+    """The lists that the real ranker had at this point of the real log."""
+    from recsim_eval.worlds.twin.folder import StoredTwin
+    from recsim_eval.worlds.twin.parts import Habit
+
+    stored = StoredTwin.open(twin.location)
+    period = int(platform.time / days * stored.about.periods + 1e-6)
+    habit = stored.part(f"habit.{period}", Habit)
+    cells, shape = (habit.user, habit.item), (log.n_users, log.n_items)
+    return Listed(csr_matrix((habit.merit.astype(float), cells), shape), habit.overall - 1.0)

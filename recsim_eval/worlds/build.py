@@ -12,6 +12,10 @@ def draw_people(spec: WorldSpec, stream: Stream) -> People:
         from recsim_eval.worlds.matrix import matrix_people
 
         people = matrix_people(spec, spec.matrix, stream)
+    elif spec.twin:
+        from recsim_eval.worlds.twin.people import twin_people
+
+        people = twin_people(spec, spec.twin, stream)
     else:
         people = invent_people(spec, stream)
     if spec.response:

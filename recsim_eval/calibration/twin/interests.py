@@ -1,0 +1,184 @@
+"""What people pick unprompted: a mixture of interests, sampled along each user's history.
+
+A pick comes from the same interest as the pick before it, or else from the user's own mix. The
+item is drawn by its weight in that interest, among those that the user has not had. Items that
+were not picked never enter the sums, so a sweep costs rows × interests.
+
+Interests are drawn by forward filtering and backward sampling, with each weight at its mean given
+the other picks. Drawing without replacement is a race of exponential clocks, which makes each
+weight's posterior a gamma; the waits are held at their means, so the draws are slightly narrow.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import digamma, gammaln
+
+from recsim_eval.calibration.twin.schedule import Schedule
+from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.jit import kernel
+from recsim_eval.core.log import Log
+from recsim_eval.worlds.twin.parts import Interests, Link
+
+_FEWEST, _MOST = 4, 48
+_LEAST_LEFT = 0.01  # of an interest's weight, however much of it a user has had
+_LINK_FLOOR = 0.1
+
+
+class _Picks(NamedTuple):
+    """User by user, in time order."""
+
+    starts: Ints
+    item: Ints
+    same_session: Ints  # as the pick before
+    once_only: bool
+
+
+class _Counts(NamedTuple):
+    picks: Floats  # (items, interests)
+    open_time: Floats  # (items, interests): how long the item could have been picked
+    fresh: Floats  # (users, interests): picks that came from the user's mix
+    time: Floats  # (users, interests): the summed waits
+    stays: Floats  # (same session or not, stayed or not)
+
+
+def fit_interests(
+    log: Log, schedule: Schedule, rng: np.random.Generator, tick: Callable[[], None]
+) -> tuple[list[Interests], Link, float]:
+    """The draws, their mean as a link, and the chance that an interest lasts to the next pick."""
+    clicks, by_user = log.clicks, np.argsort(log.clicks.user, kind="stable")
+    session = log.slates.session[clicks.slate][by_user]
+    starts = np.searchsorted(clicks.user[by_user], np.arange(log.n_users + 1))
+    same = (np.diff(session, prepend=-1) == 0).astype(np.int8)
+    picks = _Picks(starts, clicks.item[by_user], same, log.exclude_clicked)
+    k = int(np.clip(np.sqrt(len(by_user)) / 6, _FEWEST, _MOST))
+    share = np.maximum(np.bincount(clicks.item, minlength=log.n_items), 0.5) / len(by_user)
+
+    interest = rng.integers(k, size=len(by_user)).astype(np.uint8)
+    counted = np.zeros((log.n_items, k))
+    np.add.at(counted, (picks.item, interest), 1)
+    open_time = np.tile(counted.sum(axis=0), (log.n_items, 1))
+    fresh, stay = np.zeros((log.n_users, k)), np.full(2, 0.1)
+    prior_mix, strength = np.full(k, 0.5), 0.1 * len(by_user) / k
+    draws, mean_mix, mean_lift = [], np.zeros((log.n_users, k)), np.zeros((log.n_items, k))
+    for sweep in range(schedule.sweeps):
+        usual = share * len(by_user) / open_time.sum(axis=1)
+        shape = counted + strength * share[:, None]
+        rate = open_time + (strength * share / usual)[:, None]
+        rate *= (shape / rate).sum(axis=0)
+        mix = _normalised(rng.gamma(prior_mix + fresh) + 1e-12, axis=1)
+        found = _sweep(picks, interest, shape, 1 / rate, mix, stay, rng)
+        counted, open_time, fresh = found.picks, found.open_time, found.fresh
+        stay = rng.beta(1 + found.stays[:, 1], 1 + found.stays[:, 0])
+        if sweep % 4 == 3 and 8 * sweep >= schedule.sweeps:
+            prior_mix = _likelier_prior(prior_mix, fresh)
+            strength = _likeliest_strength(counted, share)
+        if schedule.keeps(sweep):
+            shape = counted + strength * share[:, None]
+            rate = open_time + (strength * share / usual)[:, None]
+            weights = _normalised(rng.gamma(shape) / rate + 1e-30, axis=0)
+            own = _normalised(found.time + prior_mix, axis=1)
+            in_log_order = np.empty_like(interest)
+            in_log_order[by_user] = interest
+            effort = own * found.time.sum(axis=1, keepdims=True)
+            draws.append(
+                Interests(in_log_order, *(a.astype(np.float32) for a in (weights, effort)))
+            )
+            mean_mix += own / schedule.draws
+            mean_lift += _normalised(shape / rate, axis=0) / usual[:, None] / schedule.draws
+        tick()
+    fame = np.log(usual) - np.average(np.log(usual), weights=share)
+    vectors = (mean_mix.astype(np.float32), (mean_lift * usual.sum()).astype(np.float32))
+    link = Link(fame, *vectors, np.array([_LINK_FLOOR]), np.zeros(0, np.int64))
+    return draws, link, float(found.stays[:, 1].sum() / max(found.stays.sum(), 1))
+
+
+def _normalised(values: Floats, axis: int) -> Floats:
+    shares: Floats = values / values.sum(axis=axis, keepdims=True)
+    return shares
+
+
+def _likelier_prior(prior: Floats, counts: Floats) -> Floats:
+    """A few steps of Minka's fixed point for a Dirichlet's parameters."""
+    user, interest = np.nonzero(counts)
+    totals = counts.sum(axis=1)
+    for _ in range(3):
+        gain = digamma(counts[user, interest] + prior[interest]) - digamma(prior)[interest]
+        cost = (digamma(totals + prior.sum()) - digamma(prior.sum())).sum()
+        prior = np.clip(prior * np.bincount(interest, gain, len(prior)) / cost, 1e-3, 100)
+    return prior
+
+
+def _likeliest_strength(counts: Floats, share: Floats) -> float:
+    """How many picks' worth of pull each interest feels towards plain popularity."""
+    item, interest = np.nonzero(counts)
+    seen, totals = counts[item, interest], counts.sum(axis=0)
+
+    def cost(log_strength: float) -> float:
+        strength = np.exp(log_strength)
+        prior = strength * share[item]
+        whole = gammaln(totals + strength) - gammaln(strength)
+        return float(whole.sum() - (gammaln(seen + prior) - gammaln(prior)).sum())
+
+    bounds = (0, np.log(100 * totals.sum()))
+    return float(np.exp(minimize_scalar(cost, bounds=bounds, options={"xatol": 0.02}).x))
+
+
+@kernel
+def _sweep(
+    picks: _Picks,
+    interest: Ints,
+    shape: Floats,
+    scale: Floats,
+    mix: Floats,
+    stay: Floats,
+    rng: np.random.Generator,
+) -> _Counts:
+    """Draw every pick's interest anew, in place. An item's weight is its shape × scale."""
+    k, longest = shape.shape[1], np.diff(picks.starts).max()
+    counts = _Counts(
+        np.zeros(shape.shape),
+        np.zeros(shape.shape),
+        np.zeros(mix.shape),
+        np.zeros(mix.shape),
+        np.zeros((2, 2)),
+    )
+    belief, left = np.empty((longest, k)), np.empty((longest, k))
+    for user in range(len(mix)):
+        first, n = picks.starts[user], picks.starts[user + 1] - picks.starts[user]
+        left[0] = 1.0
+        for turn in range(n):
+            item, own = picks.item[first + turn], interest[first + turn]
+            lasts = stay[picks.same_session[first + turn]] if turn else 0.0
+            for j in range(k):
+                before = lasts * belief[turn - 1, j] if turn else 0.0
+                weight = (shape[item, j] - (j == own)) * scale[item, j] + 1e-30
+                belief[turn, j] = (before + (1 - lasts) * mix[user, j]) * weight / left[turn, j]
+            belief[turn] *= 1 / belief[turn].sum()
+            if turn + 1 < n:
+                for j in range(k):
+                    spent = picks.once_only * shape[item, j] * scale[item, j]
+                    left[turn + 1, j] = max(left[turn, j] - spent, _LEAST_LEFT)
+        drawn, carried = 0, False
+        for turn in range(n - 1, -1, -1):
+            if not carried:
+                goal, drawn = rng.random(), 0
+                while drawn < k - 1 and (goal := goal - belief[turn, drawn]) > 0:
+                    drawn += 1
+            item, interest[first + turn] = picks.item[first + turn], drawn
+            counts.picks[item, drawn] += 1
+            if picks.once_only:
+                for j in range(k):
+                    counts.open_time[item, j] -= counts.time[user, j]
+            counts.time[user, drawn] += 1 / left[turn, drawn]
+            carried = False
+            if turn:
+                same = picks.same_session[first + turn]
+                staying = stay[same] * belief[turn - 1, drawn]
+                carried = rng.random() * (staying + (1 - stay[same]) * mix[user, drawn]) < staying
+                counts.stays[same, int(carried)] += 1
+            counts.fresh[user, drawn] += not carried
+    counts.open_time[:] += counts.time.sum(axis=0)
+    return counts
