@@ -82,7 +82,7 @@ def fit_twin(
         link = _mean_link(lean("attraction", showings, logger.link, FACTORS), logger.link)
     else:
         rng = stream.child("interests").generator()
-        interests, link, fit.persistence = fit_interests(log, fit.schedule, rng, tick)
+        interests, link, fit.persistence = fit_interests(log, form.times, fit.schedule, rng, tick)
         fit.parts |= {f"interests.{index}": draw for index, draw in enumerate(interests)}
     fit.parts["link"] = link
     for name, (grades, factors) in answers.items():

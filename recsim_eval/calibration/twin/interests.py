@@ -45,9 +45,12 @@ class _Counts(NamedTuple):
 
 
 def fit_interests(
-    log: Log, schedule: Schedule, rng: np.random.Generator, tick: Callable[[], None]
+    log: Log, ordered: bool, schedule: Schedule, rng: np.random.Generator, tick: Callable[[], None]
 ) -> tuple[list[Interests], Link, float]:
-    """The draws, their mean as a link, and the chance that an interest lasts to the next pick."""
+    """The draws, their mean as a link, and the chance that an interest lasts to the next pick.
+
+    Unless the picks are `ordered`, their order is drawn too, and no interest lasts.
+    """
     clicks, by_user = log.clicks, np.argsort(log.clicks.user, kind="stable")
     session = log.slates.session[clicks.slate][by_user]
     starts = np.searchsorted(clicks.user[by_user], np.arange(log.n_users + 1))
@@ -60,7 +63,8 @@ def fit_interests(
     counted = np.zeros((log.n_items, k))
     np.add.at(counted, (picks.item, interest), 1)
     open_time = np.tile(counted.sum(axis=0), (log.n_items, 1))
-    fresh, stay = np.zeros((log.n_users, k)), np.full(2, 0.1)
+    fresh, stay = np.zeros((log.n_users, k)), np.full(2, 0.1 * ordered)
+    effort = np.diff(starts).astype(float)
     prior_mix, strength = np.full(k, 0.5), 0.1 * len(by_user) / k
     draws, mean_mix, mean_lift = [], np.zeros((log.n_users, k)), np.zeros((log.n_items, k))
     for sweep in range(schedule.sweeps):
@@ -69,9 +73,12 @@ def fit_interests(
         rate = open_time + (strength * share / usual)[:, None]
         rate *= (shape / rate).sum(axis=0)
         mix = _normalised(rng.gamma(prior_mix + fresh) + 1e-12, axis=1)
+        if not ordered and picks.once_only:
+            _reorder(picks, interest, shape / rate, mix * effort[:, None], rng)
         found = _sweep(picks, interest, shape, 1 / rate, mix, stay, rng)
         counted, open_time, fresh = found.picks, found.open_time, found.fresh
-        stay = rng.beta(1 + found.stays[:, 1], 1 + found.stays[:, 0])
+        effort = found.time.sum(axis=1)
+        stay = ordered * rng.beta(1 + found.stays[:, 1], 1 + found.stays[:, 0])
         if sweep % 4 == 3 and 8 * sweep >= schedule.sweeps:
             prior_mix = _likelier_prior(prior_mix, fresh)
             strength = _likeliest_strength(counted, share)
@@ -82,9 +89,9 @@ def fit_interests(
             own = _normalised(found.time + prior_mix, axis=1)
             in_log_order = np.empty_like(interest)
             in_log_order[by_user] = interest
-            effort = own * found.time.sum(axis=1, keepdims=True)
+            looks = own * effort[:, None]
             draws.append(
-                Interests(in_log_order, *(a.astype(np.float32) for a in (weights, effort)))
+                Interests(in_log_order, *(a.astype(np.float32) for a in (weights, looks)))
             )
             mean_mix += own / schedule.draws
             mean_lift += _normalised(shape / rate, axis=0) / usual[:, None] / schedule.draws
@@ -124,6 +131,22 @@ def _likeliest_strength(counts: Floats, share: Floats) -> float:
 
     bounds = (0, np.log(100 * totals.sum()))
     return float(np.exp(minimize_scalar(cost, bounds=bounds, options={"xatol": 0.02}).x))
+
+
+@kernel
+def _reorder(
+    picks: _Picks, interest: Ints, weights: Floats, looks: Floats, rng: np.random.Generator
+) -> None:
+    """Sort each user's picks by when their clocks rang, given that all of them did in time."""
+    for user in range(len(looks)):
+        own = slice(picks.starts[user], picks.starts[user + 1])
+        items = picks.item[own]
+        rang = np.empty(len(items))
+        for turn in range(len(items)):
+            rate = (looks[user] * weights[items[turn]]).sum() + 1e-12
+            rang[turn] = -np.log1p(rng.random() * np.expm1(-rate)) / rate
+        order = np.argsort(rang)
+        picks.item[own], interest[own] = items[order], interest[own][order]
 
 
 @kernel

@@ -72,6 +72,7 @@ def _priced(log: Log) -> Log:
 def _about(fit: TwinFit, assumed: list[str]) -> About:
     held = {
         "showings": fit.form.showings,
+        "times": fit.form.times,
         "ratings": len(fit.levels) > 0,
         "conversion": fit.sells,
         "revenue": fit.sells and not np.isnan(fit.log.catalogue.price).all(),

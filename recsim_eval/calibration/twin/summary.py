@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from recsim_eval.calibration.twin.fitting import TwinFit
+from recsim_eval.core.arrays import Floats
 from recsim_eval.core.wording import percent
 from recsim_eval.worlds.responses import sigmoid
 from recsim_eval.worlds.twin.parts import Link
@@ -16,6 +17,7 @@ def what_was_learnt(fit: TwinFit) -> list[str]:
     log, learnt = fit.log, []
     if fit.logger:
         policy, draws = fit.logger.policy, fit.leanings["attraction"]
+        liked = _range(_chances(fit, "attraction", "habit link").mean(axis=1))
         manner = "in order" if policy["kind"] == "epsilon_greedy" else "loosely"
         learnt.append(
             "Exposure: the slates look drawn at random."
@@ -24,37 +26,45 @@ def what_was_learnt(fit: TwinFit) -> list[str]:
             f"{percent(policy['epsilon'])} of slates look drawn at random."
         )
         learnt.append(
-            f"Attraction: people like {_share_above_zero(fit, 'attraction', fit.logger.link)} of "
+            f"Attraction: people like {liked} of "
             f"all items. They click on {_range(d.shape[0] for d in draws)} of those that they "
             f"look at, and on {_range(d.shape[1] for d in draws)} of the rest."
         )
     else:
-        learnt.append(
-            "Exposure: people's own choices. A pick follows the same interest as the one before "
-            f"it {percent(fit.persistence)} of the time."
+        lasting = (
+            " A pick follows the same interest as the one before it "
+            f"{percent(fit.persistence)} of the time."
         )
-    link = fit.parts["link"]
-    assert isinstance(link, Link)
+        learnt.append(f"Exposure: people's own choices.{lasting * fit.form.times}")
+    anything = "Of clicks on items shown at random," if fit.logger else "Of all items,"
     if fit.pleased_from is not None:
         ratings = log.responses.rating[~np.isnan(log.responses.rating)]
         learnt.append(
             f"Satisfaction: {percent(float(np.mean(ratings >= fit.pleased_from)))} of the log's "
-            f"ratings are pleased. Of all items, {_share_above_zero(fit, 'satisfaction', link)} "
-            "would please."
+            f"ratings are pleased. {anything} {_after_a_click(fit, 'satisfaction')} would be."
         )
     if fit.sells:
         learnt.append(
-            f"Conversion: {percent(float(log.converted.mean()))} of the log's clicks convert. On "
-            f"any item, {_share_above_zero(fit, 'conversion', link)} would."
+            f"Conversion: {percent(float(log.converted.mean()))} of the log's clicks convert. "
+            f"{anything} {_after_a_click(fit, 'conversion')} would."
         )
     return learnt
 
 
-def _share_above_zero(fit: TwinFit, part: str, link: Link) -> str:
-    rng = np.random.default_rng(0)
+def _chances(fit: TwinFit, part: str, link: str) -> Floats:
+    """(draws, random pairs): the chance that the pair's feeling is above 0."""
+    rng, leaned_on = np.random.default_rng(0), fit.parts[link]
+    assert isinstance(leaned_on, Link)
     users, items = (rng.integers(n, size=_PAIRS) for n in (fit.log.n_users, fit.log.n_items))
-    draws = fit.leanings[part]
-    return _range(float(sigmoid(draw.log_odds(link, users, items)).mean()) for draw in draws)
+    return sigmoid(np.array([d.log_odds(leaned_on, users, items) for d in fit.leanings[part]]))
+
+
+def _after_a_click(fit: TwinFit, part: str) -> str:
+    chances, clicked = _chances(fit, part, "link"), None
+    if fit.logger:
+        liked, otherwise, _ = np.array([d.shape for d in fit.leanings["attraction"]]).T[:, :, None]
+        clicked = otherwise + (liked - otherwise) * _chances(fit, "attraction", "habit link")
+    return _range(np.average(chances, axis=1, weights=clicked))
 
 
 def _range(shares: Iterable[float]) -> str:

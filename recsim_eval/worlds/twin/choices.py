@@ -30,6 +30,8 @@ def choose_again(spec: WorldSpec, source: Twin, days: float, stream: Stream) -> 
     items[by_user] = _pick(
         users[by_user], interests.of_pick[by_user], cumulative, real.exclude_clicked, rng
     )
+    if "times" not in twin.stored.about.records:  # the real rows were put in a random order too
+        items[by_user] = items[np.lexsort((rng.random(len(users)), users))]
     time, nothing = real.slates.time * (days / real.end), np.full(len(users), np.nan)
     rating = twin.ratings(users, items) if twin.satisfaction else nothing
     converts = rng.random(len(users)) < sigmoid(

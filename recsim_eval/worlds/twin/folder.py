@@ -36,7 +36,7 @@ class About(BaseModel):
     items: int
     draws: int = Field(ge=1)
     periods: int  # of the learnt ranker; 0 where people chose for themselves
-    records: list[str]  # of: showings, ratings, conversion, revenue
+    records: list[str]  # of: showings, times, ratings, conversion, revenue
     levels: list[float]  # of the ratings, rising
     pleased_from: float | None
     assumed: list[str]
