@@ -129,11 +129,14 @@ def table(
     """
     limits = dict.fromkeys(columns, (-np.inf, np.inf)) | dict(bounds or {})
     formats = specs * len(columns) if len(specs) == 1 else specs
-    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
-    for row in next(iter(columns.values())):
-        cells = [Mean.of(frame[row]).within(*limits[name]) for name, frame in columns.items()]
-        lines.append([row, *map(format, cells, formats)])
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    rows = {
+        row: [
+            format(Mean.of(frame[row]).within(*limits[name]), spec)
+            for (name, frame), spec in zip(columns.items(), formats, strict=True)
+        ]
+        for row in next(iter(columns.values()))
+    }
+    return markdown(pd.DataFrame.from_dict(rows, "index", columns=list(columns)), corner)
 
 
 def colour(names: Sequence[str]) -> alt.Color:
@@ -221,8 +224,47 @@ def publish(findings: Findings, folder: Path) -> None:
 
 
 def main(experiment: Callable[[Study], Findings], script: str) -> None:
-    """Run on every core, or on as many as the environment variable WORKERS says."""
-    folder, workers = Path(script).resolve().parent, os.environ.get("WORKERS")
-    findings = experiment(Study(folder / "config.yaml", workers=int(workers) if workers else None))
+    config = Path(script).resolve().with_name("config.yaml")
+    report(experiment(Study(config, workers=workers())), script)
+
+
+def public_data(name: str) -> Path | None:
+    """A file in the folder that RECSIM_EVAL_DATA names. If it is absent, says so and gives None."""
+    usual = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if (path := Path(os.environ.get("RECSIM_EVAL_DATA", usual)) / name).exists():
+        return path
+    print(f"Skipped: {path} is absent. Set RECSIM_EVAL_DATA to the data folder.")
+    return None
+
+
+def report(findings: Findings, script: str) -> None:
+    folder = Path(script).resolve().parent
     publish(findings, folder)
     print(f"{folder.name}\n\n{findings.markdown()}\n")
+
+
+def workers() -> int | None:
+    """As many as the environment variable WORKERS says, or None for every core."""
+    return int(os.environ["WORKERS"]) if os.environ.get("WORKERS") else None
+
+
+def markdown(frame: pd.DataFrame, corner: str = "") -> str:
+    """A frame of formatted cells."""
+    lines = [[corner, *frame], ["---"] * (frame.shape[1] + 1), *frame.itertuples()]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def scatter(points: pd.DataFrame, x: str, y: str, title: str) -> alt.LayerChart:
+    """Two columns of the same quantity for each `candidate`, and the line where they agree."""
+    span = [points[[x, y]].min(axis=None) * 0.97, points[[x, y]].max(axis=None) * 1.03]
+    scale = alt.Scale(domain=span, nice=False)
+    base = alt.Chart(points).encode(
+        alt.X(f"{x}:Q", title=f"{title}, {x}", scale=scale),
+        alt.Y(f"{y}:Q", title=f"{title}, {y}", scale=scale),
+    )
+    line = base.mark_line(color=CONTROL_COLOUR, strokeDash=[4, 3]).properties(
+        data=pd.DataFrame({x: span, y: span})
+    )
+    names = base.mark_text(align="left", dx=6, fontSize=9).encode(text="candidate:N")
+    marks = base.mark_circle(size=55, opacity=1, color=COLOURS[0])
+    return alt.LayerChart(layer=[line, marks, names], width=380, height=380)

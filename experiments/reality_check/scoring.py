@@ -1,6 +1,6 @@
-"""Offline scores and randomised truth, by the same code for Coat and for simulated worlds.
+"""Offline scores and randomised truth, by the same code for real and for simulated ratings.
 
-Ratings are users × items arrays in which 0 means unrated. Coat is small enough for that.
+Ratings are users × items arrays in which 0 means unrated.
 """
 
 import warnings

@@ -1,0 +1,128 @@
+"""Judges twins against a truth that we did not write: KuaiRec as a matrix world."""
+
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import loky
+import numpy as np
+import pandas as pd
+import yaml
+from scipy import stats
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+import harness
+
+import recsim_eval
+
+CONFIG = yaml.safe_load(Path(__file__).with_name("config.yaml").read_text("utf-8"))
+FIELD = list(CONFIG["candidates"])[:9]
+CLOSE = ["per-look", "per-look-10", "per-look-100", "click-rate", "click-rate-300"]
+DRAWS, CALIBRATED_WORLDS = 6, 3
+
+
+def exploring(recommender, epsilon):
+    return {"recommender": recommender, "policy": {"kind": "epsilon_greedy", "epsilon": epsilon}}
+
+
+LOGGERS = {
+    "popularity, 5%": exploring("popularity", 0.05),
+    "popularity, 20%": exploring("popularity", 0.2),
+    "als, 5%": exploring("als", 0.05),
+    "als, 20%": exploring("als", 0.2),
+    "item_knn, softmax": {"recommender": "item_knn", "policy": "softmax"},
+    "uniform": {"policy": "uniform"},
+}
+
+
+def imitate(rows, path, twin, replicates):
+    """The same study in a world made from the log's rows alone."""
+    recsim_eval.calibrate(rows, path, twin=twin)
+    same = {key: CONFIG[key] for key in ("candidates", "offline", "online")}
+    return recsim_eval.run(path, overrides=same | {"offline.rewards": [], "replicates": replicates})
+
+
+def setting(matrix, seed, logging):
+    warnings.simplefilter("ignore", recsim_eval.DataWarning)
+    world = {"matrix": {"path": str(matrix), "missing": "disliked"}}
+    real = recsim_eval.run(CONFIG | {"seed": seed, "world": world, "logging": logging})
+    log, rows = real.log, real.log.to_pandas()
+    rows = rows.assign(user=log.user_ids[rows["user"]], item=log.item_ids[rows["item"]])
+    with tempfile.TemporaryDirectory() as folder:
+        twin = imitate(rows, Path(folder, "twin.yaml"), True, DRAWS)
+        plain = imitate(rows, Path(folder, "plain.yaml"), False, CALIBRATED_WORLDS)
+    return judge(real, twin, plain)
+
+
+def judge(real, twin, plain):
+    truth, drawn = harness.truth(real).iloc[0], harness.truth(twin)
+    orders = {
+        "twin": drawn.mean(),
+        "calibrate": harness.truth(plain).mean(),
+        "NDCG": harness.offline(real, "ndcg@10").iloc[0],
+        "recommended": harness.offline(real, "recommended").iloc[0],
+        "fixed order": pd.Series(-np.arange(len(truth)), list(CONFIG["candidates"])),
+    }
+    lifts = drawn[FIELD].div(drawn["popular"], axis=0).drop(columns="popular")
+    reach = stats.t.ppf(0.975, len(lifts) - 1) * lifts.std() * np.sqrt(1 + 1 / len(lifts))
+    error = (lifts.mean() - truth[lifts.columns] / truth["popular"]).abs()
+    foreseen = harness.taus(harness.offline(twin, "ndcg@10")[FIELD], drawn[FIELD])
+
+    def taus(names):
+        return {way: of[names].corr(truth[names], "kendall") for way, of in orders.items()}
+
+    return {
+        "field": taus(FIELD),
+        "close": taus(CLOSE),
+        "other": {
+            "NDCG's tau, foreseen": foreseen.mean(),
+            "CTR error, twin": (orders["twin"][FIELD] / truth[FIELD] - 1).abs().mean(),
+            "CTR error, calibrate": (orders["calibrate"][FIELD] / truth[FIELD] - 1).abs().mean(),
+            "lifts held": (error <= reach).mean(),
+            "half-width of a lift": (reach / lifts.mean()).median(),
+            "close field's range": truth[CLOSE].max() / truth[CLOSE].min() - 1,
+        },
+    }
+
+
+def findings(results):
+    field, close, other = (
+        pd.DataFrame([result[part] for result in results.values()], list(results))
+        for part in ("field", "close", "other")
+    )
+    twin = harness.Mean.of(field["twin"]).within(-1, 1)
+    miss = (other["NDCG's tau, foreseen"] - field["NDCG"]).abs()
+
+    def shown(frame, corner):
+        whole = pd.concat([frame, frame.mean().to_frame("**mean**").T])
+        specs = {name: "z.2f" if frame is not other or "tau" in name else ".0%" for name in whole}
+        cells = {name: whole[name].map(f"{{:{spec}}}".format) for name, spec in specs.items()}
+        return harness.markdown(pd.DataFrame(cells).replace("-", "−", regex=True), corner)
+
+    return harness.Findings(
+        [
+            shown(field, "Tau with true CTR, nine candidates"),
+            shown(close, "The same, five close candidates"),
+            shown(other, "Logger"),
+        ],
+        [
+            harness.Criterion("A twin orders them", twin.value >= 0.75, f"tau is {twin:.2f}"),
+            harness.Criterion(
+                "It foresees NDCG's tau",
+                miss.mean() <= 0.3,
+                f"it is off by {miss.mean():.2f} on average, and by {miss.max():.2f} at most",
+            ),
+        ],
+        harness.dots({"nine candidates": field, "five close ones": close}, "Kendall's tau", ".1f"),
+        "Agreement with the true order, over six loggers",
+        "Each row is one log. The figure's intervals are over the loggers.",
+    )
+
+
+if __name__ == "__main__" and (likes := harness.public_data("kuairec/likes.csv")):
+    seeds = range(CONFIG["seed"], CONFIG["seed"] + len(LOGGERS))
+    pool = loky.get_reusable_executor(harness.workers())
+    found = pool.map(partial(setting, likes), seeds, LOGGERS.values())
+    harness.report(findings(dict(zip(LOGGERS, found, strict=True))), __file__)
