@@ -35,7 +35,7 @@ def what_was_learnt(fit: TwinFit) -> list[str]:
             " A pick follows the same interest as the one before it "
             f"{percent(fit.persistence)} of the time."
         )
-        learnt.append(f"Exposure: people's own choices.{lasting * fit.form.times}")
+        learnt.append(f"Exposure: people's own choices.{lasting * bool(fit.form.times)}")
     anything = "Of clicks on items shown at random," if fit.logger else "Of all items,"
     if fit.pleased_from is not None:
         ratings = log.responses.rating[~np.isnan(log.responses.rating)]
