@@ -25,6 +25,7 @@ from recsim_eval.worlds.twin.parts import Interests, Link
 _FEWEST, _MOST = 4, 48
 _LEAST_LEFT = 0.01  # of an interest's weight, however much of it a user has had
 _LINK_FLOOR = 0.1
+_BANDS = 10
 
 
 class _Picks(NamedTuple):
@@ -58,6 +59,7 @@ def fit_interests(
     picks = _Picks(starts, clicks.item[by_user], same, log.exclude_clicked)
     k = int(np.clip(np.sqrt(len(by_user)) / 6, _FEWEST, _MOST))
     share = np.maximum(np.bincount(clicks.item, minlength=log.n_items), 0.5) / len(by_user)
+    band = _bands(share)
 
     interest = rng.integers(k, size=len(by_user)).astype(np.uint8)
     counted = np.zeros((log.n_items, k))
@@ -87,12 +89,10 @@ def fit_interests(
             rate = open_time + (strength * share / usual)[:, None]
             weights = _normalised(rng.gamma(shape) / rate + 1e-30, axis=0)
             own = _normalised(found.time + prior_mix, axis=1)
-            in_log_order = np.empty_like(interest)
-            in_log_order[by_user] = interest
-            looks = own * effort[:, None]
-            draws.append(
-                Interests(in_log_order, *(a.astype(np.float32) for a in (weights, looks)))
-            )
+            of_pick, band_of_pick = np.empty((2, len(interest)), np.uint8)
+            of_pick[by_user], band_of_pick[by_user] = interest, band[picks.item]
+            looks = (own * effort[:, None]).astype(np.float32)
+            draws.append(Interests(of_pick, band_of_pick, band, weights.astype(np.float32), looks))
             mean_mix += own / schedule.draws
             mean_lift += _normalised(shape / rate, axis=0) / usual[:, None] / schedule.draws
         tick()
@@ -100,6 +100,17 @@ def fit_interests(
     vectors = (mean_mix.astype(np.float32), (mean_lift * usual.sum()).astype(np.float32))
     link = Link(fame, *vectors, np.array([_LINK_FLOOR]), np.zeros(0, np.int64))
     return draws, link, float(found.stays[:, 1].sum() / max(found.stays.sum(), 1))
+
+
+def _bands(share: Floats) -> Ints:
+    """Items in bands that hold about equally many picks. Equally popular items share a band.
+
+    >>> _bands(np.array([0.05, 0.6, 0.05, 0.3])).tolist()
+    [0, 4, 0, 1]
+    """
+    levels, level, counts = np.unique(share, return_inverse=True, return_counts=True)
+    below = np.cumsum(levels * counts) - levels * counts
+    return (_BANDS * below / share.sum() + 1e-9).astype(np.uint8)[level]
 
 
 def _normalised(values: Floats, axis: int) -> Floats:

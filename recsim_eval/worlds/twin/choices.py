@@ -9,6 +9,7 @@ from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log, Responses
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.responses import sigmoid
+from recsim_eval.worlds.twin.parts import Interests
 from recsim_eval.worlds.sources import Twin
 from recsim_eval.worlds.spec import WorldSpec
 from recsim_eval.worlds.twin.people import TwinResponses
@@ -17,7 +18,8 @@ _TRIES = 200
 
 
 def choose_again(spec: WorldSpec, source: Twin, days: float, stream: Stream) -> Log:
-    """Each real pick is made afresh: by the same person, at the same moment, from one interest.
+    """Each real pick is made afresh: by the same person, at the same moment, from the same
+    interest, and among items about as popular. How the two follow each other is thus kept.
 
     `stream` is the one that the world's people were drawn with.
     """
@@ -25,11 +27,8 @@ def choose_again(spec: WorldSpec, source: Twin, days: float, stream: Stream) -> 
     real, interests, rng = twin.stored.log, twin.interests, stream.child("choices").generator()
     assert interests is not None
     users, by_user = real.clicks.user, np.argsort(real.clicks.user, kind="stable")
-    cumulative = np.cumsum(interests.weights.T, axis=1, dtype=float)
     items = np.empty(len(users), np.int32)
-    items[by_user] = _pick(
-        users[by_user], interests.of_pick[by_user], cumulative, real.exclude_clicked, rng
-    )
+    items[by_user] = pick_items(interests, users, by_user, real.exclude_clicked, rng)
     if "times" not in twin.stored.about.records:  # the real rows were put in a random order too
         items[by_user] = items[np.lexsort((rng.random(len(users)), users))]
     time, nothing = real.slates.time * (days / real.end), np.full(len(users), np.nan)
@@ -52,21 +51,39 @@ def choose_again(spec: WorldSpec, source: Twin, days: float, stream: Stream) -> 
     )
 
 
+def pick_items(
+    interests: Interests, users: Ints, by_user: Ints, once_only: bool, rng: np.random.Generator
+) -> Ints:
+    """An item for each pick, in the order `by_user`."""
+    by_band = np.argsort(interests.band, kind="stable")
+    edges = np.searchsorted(interests.band[by_band], np.arange(int(interests.band.max()) + 2))
+    cumulative = np.zeros((interests.weights.shape[1], len(by_band) + 1))
+    np.cumsum(interests.weights[by_band].T, axis=1, dtype=float, out=cumulative[:, 1:])
+    wanted = users[by_user], interests.of_pick[by_user], interests.band_of_pick[by_user]
+    return by_band[_pick(*wanted, edges, cumulative, once_only, rng)]
+
+
 @kernel
 def _pick(
-    users: Ints, interests: Ints, cumulative: Floats, once_only: bool, rng: np.random.Generator
+    users: Ints,
+    interests: Ints,
+    bands: Ints,
+    edges: Ints,
+    cumulative: Floats,
+    once_only: bool,
+    rng: np.random.Generator,
 ) -> Ints:
-    n_items = cumulative.shape[1]
-    items, taken_by = np.empty(len(users), np.int32), np.full(n_items, -1)
+    places, taken_by = np.empty(len(users), np.int32), np.full(edges[-1], -1)
     for pick in range(len(users)):
-        item = attempt = 0
-        while attempt == 0 or (once_only and taken_by[item] == users[pick]):
+        first, last = edges[bands[pick]], edges[bands[pick] + 1]
+        for attempt in range(3 * _TRIES):
             # Someone who has used an interest up turns to any other, and at last to any item.
-            interest = interests[pick] if attempt < _TRIES else rng.integers(0, len(cumulative))
-            goal = rng.random() * cumulative[interest, -1]
-            item = min(int(np.searchsorted(cumulative[interest], goal)), n_items - 1)
+            sums = cumulative[interests[pick] if attempt < _TRIES else attempt % len(cumulative)]
+            goal = sums[first] + rng.random() * (sums[last] - sums[first])
+            place = first + np.searchsorted(sums[first + 1 : last], goal)
             if attempt >= 2 * _TRIES:
-                item = int(rng.integers(0, n_items))
-            attempt += 1
-        items[pick], taken_by[item] = item, users[pick]
-    return items
+                place = rng.integers(first, last)
+            if not once_only or taken_by[place] != users[pick]:
+                break
+        places[pick], taken_by[place] = place, users[pick]
+    return places

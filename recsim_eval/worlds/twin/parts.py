@@ -49,6 +49,8 @@ class Interests(NamedTuple):
     """One draw of why people picked what they did."""
 
     of_pick: Ints  # the interest behind each of the log's picks
+    band_of_pick: Ints  # how popular its item is, in tenths of all picks
+    band: Ints  # the same for each item
     weights: Floats  # (items, interests): each column sums to 1
     mix: Floats  # (users, interests): how often each user looked to each, repeats included
 
