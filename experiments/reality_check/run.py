@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[level]) for level in (0, 1)]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import harness
 from ratings import read_pair
 from scoring import CANDIDATES, PLAIN, evaluate, long

@@ -1,4 +1,4 @@
-"""A Markov chain with fixed scores, so that it is judged once a user, as the other candidates are."""
+"""A Markov chain with fixed scores, so that it is judged once a user, as the others are."""
 
 import numpy as np
 from scipy.sparse import csr_matrix

@@ -58,6 +58,13 @@ def least_pleasing(levels: Floats) -> float:
     return float(levels[levels >= levels[0] + _PLEASED_FROM * np.ptp(levels)][0])
 
 
+def visitors_per_day(log: Log) -> int:
+    """The mean number of distinct users on the calendar days that the log covers."""
+    day = np.floor(log.slates.time).astype(np.int64)
+    visits = len(np.unique((day - day[0]) * log.n_users + log.slates.user))
+    return max(round(visits / (day[-1] - day[0] + 1)), 1)
+
+
 def _distinct(codes: Ints) -> int:
     return int(np.count_nonzero(np.bincount(codes)))
 

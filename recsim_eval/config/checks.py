@@ -100,6 +100,12 @@ def in_a_study(config: StudyConfig) -> Problems:
                 f"leaves an empty or nearly empty {period} period, of {length:.2g} days. "
                 "Change test_fraction, or raise logging.days or world.users.",
             )
+    for name, candidate in config.candidates.items():
+        if any(isinstance(part, Learnt) for part in candidate.parts()):
+            yield (
+                ("candidates", name),
+                "is learnt from the whole real log, so it cannot be a candidate.",
+            )
     for model in config.recommenders():
         if isinstance(model, Precomputed) and not model.location.is_file():
             yield ("candidates",), f"names the file {model.location}, which does not exist."

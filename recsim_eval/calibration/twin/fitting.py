@@ -1,7 +1,7 @@
 """Fits each part of a twin that its log can teach."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from recsim_eval.calibration.events import Form
 from recsim_eval.calibration.source import least_pleasing
+from recsim_eval.calibration.twin.causes import intent_in, tiring_in
 from recsim_eval.calibration.twin.interests import fit_interests
 from recsim_eval.calibration.twin.leanings import FACTORS, fit_leanings
 from recsim_eval.calibration.twin.logger import LearntLogger, learn_logger
@@ -36,6 +37,7 @@ class TwinFit:
     sells: bool  # whether there are enough conversions, and enough clicks without one
     logger: LearntLogger | None = None
     persistence: float | None = None  # of an interest, from one pick to the next
+    causes: dict[str, float | None] = field(default_factory=dict)  # strengths; None if not shown
     leanings: dict[str, list[Leaning]] = field(default_factory=dict)
     parts: dict[str, NamedTuple] = field(default_factory=dict)
 
@@ -59,7 +61,7 @@ def fit_twin(
         sells=min(sales, len(ratings) - sales) >= FEWEST_RESPONSES,
     )
     answers = _answers(fit)
-    done, total = count(1), fit.schedule.sweeps * (1 + len(answers))
+    done, total = count(1), fit.schedule.sweeps * (1 + form.showings + len(answers))
 
     def tick() -> None:
         progress(next(done), total)
@@ -79,7 +81,11 @@ def fit_twin(
         rank = np.clip(log.rows.rank, 1, _MOST_RANKS) if form.ranks else np.ones(len(log), int)
         user = log.per_row(log.slates.user)
         showings = Showings.of(user, log.rows.item, rank, log.rows.click, fit.top)
-        link = _mean_link(lean("attraction", showings, logger.link, FACTORS), logger.link)
+        draws = lean("attraction", replace(showings, tire=True), logger.link, FACTORS)
+        if (tiring := tiring_in(draws)) is None:
+            draws = lean("attraction", showings, logger.link, FACTORS)
+        fit.causes = {"repetition": tiring, "intent": intent_in(log, draws, logger.link, fit.top)}
+        link = _mean_link(draws, logger.link)
     else:
         rng = stream.child("interests").generator()
         interests, link, fit.persistence = fit_interests(log, form.times, fit.schedule, rng, tick)
@@ -87,6 +93,7 @@ def fit_twin(
     fit.parts["link"] = link
     for name, (grades, factors) in answers.items():
         lean(name, grades, link, factors)
+    progress(total, total)
     return fit
 
 

@@ -62,10 +62,11 @@ def fit_interests(
     band = _bands(share)
 
     interest = rng.integers(k, size=len(by_user)).astype(np.uint8)
-    counted = np.zeros((log.n_items, k))
+    counted: Floats = np.zeros((log.n_items, k))
     np.add.at(counted, (picks.item, interest), 1)
     open_time = np.tile(counted.sum(axis=0), (log.n_items, 1))
-    fresh, stay = np.zeros((log.n_users, k)), np.full(2, 0.1 * ordered)
+    fresh: Floats = np.zeros((log.n_users, k))
+    stay = np.full(2, 0.1 * ordered)
     effort = np.diff(starts).astype(float)
     prior_mix, strength = np.full(k, 0.5), 0.1 * len(by_user) / k
     draws, mean_mix, mean_lift = [], np.zeros((log.n_users, k)), np.zeros((log.n_items, k))
@@ -110,7 +111,7 @@ def _bands(share: Floats) -> Ints:
     """
     levels, level, counts = np.unique(share, return_inverse=True, return_counts=True)
     below = np.cumsum(levels * counts) - levels * counts
-    return (_BANDS * below / share.sum() + 1e-9).astype(np.uint8)[level]
+    return np.asarray(_BANDS * below / share.sum() + 1e-9, np.uint8)[level]
 
 
 def _normalised(values: Floats, axis: int) -> Floats:

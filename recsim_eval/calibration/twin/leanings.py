@@ -142,7 +142,7 @@ class _Sampler:
         self._leaning = overall.leaning(columns, overall.values)
 
     def _redraw_spreads(self) -> None:
-        """Propose from the posterior under a flat prior on the log, and accept by the real prior."""
+        """Propose as if the log spread had a flat prior, and accept by the real prior."""
         overall, rng = self._overall, self._rng
         for place, term in enumerate(self._terms, N_SLOPES):
             tried = overall.values.copy()
@@ -161,8 +161,8 @@ class _Sampler:
         surprise = csr_matrix((np.log(up / down) / np.sqrt(heft), (user, item)), shape)
         users = self._users
         for _ in range(12):
-            users = np.linalg.qr(surprise @ (surprise.T @ users))[0]
-        items = surprise.T @ users
+            users = np.linalg.qr(np.asarray(surprise @ (surprise.T @ users)))[0]
+        items = np.asarray(surprise.T @ users)
         self._users = np.ascontiguousarray(np.clip(users * np.sqrt(len(users)), -3, 3))
         term.values[:] = spread * np.clip(items / (items.std() or 1), -3, 3)
         self._leaning = self._overall.leaning(self._filled_columns(), self._overall.values)

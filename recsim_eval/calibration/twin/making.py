@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from recsim_eval.calibration.events import Form
-from recsim_eval.calibration.source import refuse_if_thin
+from recsim_eval.calibration.source import refuse_if_thin, visitors_per_day
 from recsim_eval.calibration.twin.fitting import TwinFit, fit_twin
 from recsim_eval.calibration.twin.settings import assumptions, pace_of, study_settings
 from recsim_eval.calibration.twin.source import on_own_clock
@@ -47,13 +47,14 @@ def make_twin(
             f"{label} says neither who clicked nor what was passed over, so there is nobody to "
             "make a twin of. Name the column with --column user=HEADER, or leave out --twin."
         )
+    visitors = visitors_per_day(log)
     log, assumed = on_own_clock(log, form, stream.child("clock").generator())
     fit = fit_twin(_priced(log), form, stream, progress)
     assumed += assumptions(fit)
     folder = folder_beside(config)
     with new_folder(folder, force) as draft:
         write_twin(draft, _about(fit, assumed), fit.log, fit.parts | {"pace": pace_of(fit)})
-    text = to_text(study_settings(fit, folder.name, seed), [], TWIN_STYLE)
+    text = to_text(study_settings(fit, folder.name, seed, visitors), [], TWIN_STYLE)
     return text, what_was_learnt(fit), assumed
 
 

@@ -39,7 +39,7 @@ def pace_of(fit: TwinFit) -> Pace:
     return Pace(prior + counts, np.full(len(counts), 1 / (prior + mean)))
 
 
-def study_settings(fit: TwinFit, folder: str, seed: int) -> dict[str, Any]:
+def study_settings(fit: TwinFit, folder: str, seed: int, visitors_per_day: int) -> dict[str, Any]:
     log, form = fit.log, fit.form
     logging: dict[str, Any] = {
         "days": Setting(int(log.end)) if form.times else int(log.end),
@@ -50,6 +50,10 @@ def study_settings(fit: TwinFit, folder: str, seed: int) -> dict[str, Any]:
     world: dict[str, Any] = {"twin": {"path": folder}, "arrivals": "off"}
     settings = {"seed": seed, "replicates": _REPLICATES, "world": world, "logging": logging}
     world |= _traffic(fit) | _responses(fit)
+    if tiring := fit.causes.get("repetition"):  # it was fitted as something that does not fade
+        world["repetition"] = {"strength": _measured(tiring), "half_life_days": 1000}
+    if intent := fit.causes.get("intent"):
+        world["intent"] = {"strength": _measured(intent)}
     settings["candidates"] = _candidates(fit)
     if fit.logger:
         logging["retrain_days"] = Setting(log.end / len(fit.logger.habits))
@@ -57,6 +61,8 @@ def study_settings(fit: TwinFit, folder: str, seed: int) -> dict[str, Any]:
     rewards = ["click", "conversion"][: 1 + fit.sells] if form.showings else []
     settings["offline"] = {"rewards": rewards}
     settings["online"] = {"guardrails": []}
+    if form.times and form.users:
+        settings["online"]["users_per_day"] = Setting(visitors_per_day)
     return settings
 
 
@@ -129,6 +135,7 @@ def assumptions(fit: TwinFit) -> list[str]:
         assumed.append("The log has too few purchases to learn from, so nobody buys.")
     assumed.append(
         "How satisfaction changes sessions, returns and churn cannot be read from a log. Tastes "
-        "do not drift, nobody tires, and no new user or item arrives."
+        "do not drift, no new user or item arrives, and neither context nor organic discovery "
+        "is simulated."
     )
     return assumed

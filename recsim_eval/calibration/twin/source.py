@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from recsim_eval.calibration.events import Form, sessions_of
-from recsim_eval.core.arrays import Floats
+from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log, merge
 
 _LONGEST_CALENDAR_DAYS, _LAID_OVER_DAYS = 92, 28
@@ -59,7 +59,7 @@ def _with_sessions(log: Log, form: Form) -> Log:
 
 
 def _share_of_own_history(
-    log: Log, form: Form, order: Floats | None, rng: np.random.Generator
+    log: Log, form: Form, order: Ints | None, rng: np.random.Generator
 ) -> Floats:
     """For each slate, from 0 to 1."""
     user = log.slates.user if form.users else np.zeros(log.n_slates, np.int32)

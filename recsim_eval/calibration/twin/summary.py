@@ -11,6 +11,10 @@ from recsim_eval.worlds.responses import sigmoid
 from recsim_eval.worlds.twin.parts import Link
 
 _PAIRS = 50_000
+_CAUSES = {
+    "repetition": "Repetition: an item attracts less each time that it is passed over.",
+    "intent": "Intent: the clicks of one session keep to a category.",
+}
 
 
 def what_was_learnt(fit: TwinFit) -> list[str]:
@@ -30,6 +34,7 @@ def what_was_learnt(fit: TwinFit) -> list[str]:
             f"all items. They click on {_range(d.shape[0] for d in draws)} of those that they "
             f"look at, and on {_range(d.shape[1] for d in draws)} of the rest."
         )
+        learnt += [_CAUSES[name] for name, strength in fit.causes.items() if strength]
     else:
         lasting = (
             " A pick follows the same interest as the one before it "
@@ -62,7 +67,7 @@ def _chances(fit: TwinFit, part: str, link: str) -> Floats:
 def _after_a_click(fit: TwinFit, part: str) -> str:
     chances, clicked = _chances(fit, part, "link"), None
     if fit.logger:
-        liked, otherwise, _ = np.array([d.shape for d in fit.leanings["attraction"]]).T[:, :, None]
+        liked, otherwise, *_ = np.array([d.shape for d in fit.leanings["attraction"]]).T[:, :, None]
         clicked = otherwise + (liked - otherwise) * _chances(fit, "attraction", "habit link")
     return _range(np.average(chances, axis=1, weights=clicked))
 

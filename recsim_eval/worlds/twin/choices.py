@@ -9,9 +9,9 @@ from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log, Responses
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.responses import sigmoid
-from recsim_eval.worlds.twin.parts import Interests
 from recsim_eval.worlds.sources import Twin
 from recsim_eval.worlds.spec import WorldSpec
+from recsim_eval.worlds.twin.parts import Interests
 from recsim_eval.worlds.twin.people import TwinResponses
 
 _TRIES = 200

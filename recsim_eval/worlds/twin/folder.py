@@ -43,7 +43,7 @@ class About(BaseModel):
 
 
 def write_twin(folder: Path, about: About, log: Log, parts: Mapping[str, NamedTuple]) -> None:
-    """Fill a draft folder. A part's name ends in the number of its draw or period, if it has one."""
+    """Fill a draft folder. A part's name may end in the number of its draw or period."""
     with LogWriter(folder, log.end) as writer:
         writer.write(log)
     arrays: dict[str, Any] = {
