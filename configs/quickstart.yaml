@@ -1,29 +1,30 @@
-# A first study: nine ordinary recommenders, judged offline on a log that a popularity ranker
-# made, and then online. Every key left out has a default; see docs/config-reference.md.
+# A first study. A team serves an ALS model, and has eight others to choose from. They are judged
+# offline on its log, and then online. Every key left out has a default; see
+# docs/config-reference.md.
 
 seed: 1
 replicates: 6                 # each one redraws the world, the log and the fits
 
 world:
-  users: 3000
-  items: 300
-  visits: {per_day: 1.5}
+  users: 7000
+  items: 800
+  visits: {per_day: 1}
   attention: {kind: position_based, decay: 0.8}   # or cascade, trust, uniform
 
 logging:                      # the deployed policy, whose log the candidates are judged on
   days: 14
   slate_size: 10
-  recommender: {kind: popularity}
-  retrain_days: 7             # null: never
-  policy: {kind: epsilon_greedy, epsilon: 0.1}    # or greedy, softmax, uniform
+  recommender: {kind: als}
+  retrain_days: 3.5           # null: never
+  policy: {kind: softmax, epsilon: 0.1}   # or greedy, epsilon_greedy, uniform, thompson, ucb
 
 candidates:
+  als: {kind: als}
   popular: {kind: popularity}
   click-rate: {kind: click_rate}
   item-knn: {kind: item_knn}
   ease: {kind: ease}
-  als: {kind: als, factors: 16}
-  bpr: {kind: bpr}
+  bpr: {kind: bpr, negatives: uniform}
   debiased: {kind: debiased}
   als-diverse: {kind: mmr, base: {kind: als}}
   ease-novel: {kind: novelty, base: {kind: ease}}
@@ -39,4 +40,5 @@ offline:
 
 online:
   days: 14
-  control: popular
+  control: als
+  users_per_day: 50000        # your real traffic, to plan a real test

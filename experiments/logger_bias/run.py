@@ -27,22 +27,22 @@ from harness import (
 UNIFORM, POPULAR = "uniform logger (control)", "popularity logger"
 
 
-def run_packaged(
-    study: Study, name: str, condition: Overrides
+def run_config(
+    study: Study, config: str | Path, condition: Overrides
 ) -> tuple[recsim_eval.Result, list[str]]:
     overrides = {**yaml.safe_load(study.path.read_text("utf-8")), **study.overrides, **condition}
-    result = recsim_eval.run(name, overrides=overrides, workers=study.workers)
+    result = recsim_eval.run(config, overrides=overrides, workers=study.workers)
     return result, list(result.candidates.query("role == 'ordinary'")["candidate"])
 
 
 def agreement(study: Study, condition: Overrides) -> pd.Series:
-    result, ordinary = run_packaged(study, "quickstart", condition)
+    result, ordinary = run_config(study, study.path.with_name("popularity_logger.yaml"), condition)
     return taus(offline(result, "ndcg@10")[ordinary], truth(result)[ordinary])
 
 
 def retention_given_up(study: Study, condition: Overrides) -> pd.Series:
     """The relative loss in retention from shipping the CTR winner."""
-    result, ordinary = run_packaged(study, "clickbait", condition)
+    result, ordinary = run_config(study, "clickbait", condition)
     ctr, retention = (truth(result, outcome)[ordinary] for outcome in ("ctr", "retention"))
     kept = retention.where(ctr.eq(ctr.max(axis=1), axis=0)).max(axis=1)
     return 1 - kept / retention.max(axis=1)
