@@ -32,6 +32,9 @@ SHRUNK = {
     "rmse_and_ranking": FEW,
     "diversity_and_retention": FEW,
     "random_split": FEW,
+    "shared_training": FEW | {"online.days": 2},
+    "attribution": FEW
+    | {"candidates": dict.fromkeys(("als", "popular", "als-novel"), "popularity")},
     "validation_coverage": {"tests": [20], "hunts": 2},
     "validation_recovery": FEW | {"replicates": 5, "offline.rewards": ["click"]},
     "exploration_cost": {
