@@ -32,15 +32,18 @@ offline:
   rewards: [click]
 
 online:
-  days: 10
+  days: 8
   control: greedy
   retrain_days: 2
   policies:
     epsilon: {kind: epsilon_greedy, epsilon: 0.1}
-    thompson: {kind: thompson, pool: 200}
-    ucb: {kind: ucb, pool: 200}
+    thompson: {kind: thompson, pool: 200, update_hours: 12}
+    ucb: {kind: ucb, pool: 200, update_hours: 12}
     blend:                    # each request goes to one of two loggers
       kind: mixture
       loggers:
         personal: {share: 0.8}
-        explorer: {share: 0.2, recommender: click_rate, policy: {kind: thompson, pool: 200}}
+        explorer:
+          share: 0.2
+          recommender: click_rate
+          policy: {kind: thompson, pool: 200, update_hours: 12}
