@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ from recsim_eval.core.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SECONDS_BETWEEN_LINES = 30
 
 
 def _encodable(text: str) -> str:
@@ -61,17 +64,50 @@ def print_json(frame: pd.DataFrame) -> None:
     print(json.dumps(records, indent=2, allow_nan=False))
 
 
+class _Countdown:
+    """Foresees the time left. The pace is taken from the first step on, which pays for starting."""
+
+    def __init__(self) -> None:
+        self._first: tuple[float, float] | None = None
+
+    def __call__(self, share: float) -> str:
+        now = time.monotonic()
+        if self._first is None or share < self._first[1]:
+            self._first = now, share
+        since, done_then = self._first
+        if share >= 1 or share - done_then < 0.02 or now - since < 1:
+            return ""
+        return f"about {duration((now - since) * (1 - share) / (share - done_then))} left"
+
+
+def duration(seconds: float) -> str:
+    """Rounded, since it is an estimate.
+
+    >>> duration(0.2), duration(200), duration(9000)
+    ('1 s', '3 min', '2.5 h')
+    """
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
-    """Yield `update(done, total)`. Draws a bar on a terminal, and prints a few lines elsewhere."""
+    """Yield `update(done, total)`, which shows the share done and the time left.
+
+    It draws a bar on a terminal. Elsewhere it prints a line at each fifth, and more in a long run.
+    """
+    time_left = _Countdown()
     if not sys.stderr.isatty():
-        told = 0
+        fifths, told_at = 0, time.monotonic()
 
         def print_line(done: float, total: float) -> None:
-            nonlocal told
-            if (fifths := int(5 * done / total)) > told:
-                told = fifths
-                tell(f"{title}: {done / total:.0%}")
+            nonlocal fifths, told_at
+            share, now = done / total, time.monotonic()
+            left = time_left(share)
+            if int(5 * share) > fifths or now - told_at >= _SECONDS_BETWEEN_LINES:
+                fifths, told_at = int(5 * share), now
+                tell(f"{title}: {share:.0%}" + (left and f", {left}"))
 
         yield print_line
         return
@@ -79,7 +115,15 @@ def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
     from rich import progress
     from rich.console import Console
 
-    columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
+    )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task(title, total=None, left="")
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, left=time_left(done / total)
+        )
