@@ -5,6 +5,7 @@ list. Every score is one chain of fused multiply-adds in the order of the factor
 asked for. BLAS would sum in an order that depends on the batch.
 """
 
+from math import sqrt
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,6 +70,10 @@ class VectorIndex(NamedTuple):
         _search(self, queries, best)
         return best.items
 
+    def at_least(self, query: Floats, floor: float) -> Ints:
+        """Every item that scores that much for one query."""
+        return _at_least(self, query, floor)
+
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
@@ -89,6 +94,14 @@ def _score_tile(tiles: Floats, tile: int, query: Floats, scores: Floats) -> None
 
 
 @helper
+def _length(query: Floats) -> float:
+    total = 0.0
+    for weight in query:
+        total += float(np.float64(weight)) ** 2
+    return sqrt(total)
+
+
+@helper
 def _corner_score(index: VectorIndex, tile: int, query: Floats) -> float:
     """The score of the box's best corner. Rounding keeps order, so nothing inside scores more."""
     low, high, total = index.low, index.high, query.dtype.type(0)
@@ -103,7 +116,7 @@ def _search(index: VectorIndex, queries: Floats, best: BestLists) -> None:
     scores, last = np.empty(_TILE, queries.dtype), len(best.scores) - 1
     for row, query in enumerate(queries):
         begin(best, row)
-        length = np.sqrt(np.sum(query.astype(np.float64) ** 2))
+        length = _length(query)
         for tile in range(len(index.tiles)):
             if length * index.reach[tile] + _UNDERFLOW < best.scores[last]:
                 break
@@ -115,6 +128,23 @@ def _search(index: VectorIndex, queries: Floats, best: BestLists) -> None:
             items = index.order[tile * _TILE : (tile + 1) * _TILE]
             offer_all(best, row, scores[: len(items)], items)
         finish(best, row)
+
+
+@kernel
+def _at_least(index: VectorIndex, query: Floats, floor: float) -> Ints:
+    scores, found, size = np.empty(_TILE, query.dtype), np.empty_like(index.order), 0
+    length = _length(query)
+    for tile in range(len(index.tiles)):
+        if length * index.reach[tile] + _UNDERFLOW < floor:
+            break
+        _score_tile(index.tiles, tile, query, scores)
+        hopeful = False
+        for place in range(_TILE):
+            hopeful |= scores[place] >= floor
+        for place, item in enumerate(index.order[tile * _TILE : (tile + hopeful) * _TILE]):
+            found[size] = item
+            size += scores[place] >= floor
+    return found[:size]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Who was shown what: by day, by popularity and by rank."""
 
-from math import nan, sqrt
+from math import ceil, nan, sqrt
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from recsim_eval.offline import beyond
 from recsim_eval.ope.position_bias import PositionBias
 
 _USERS_FOR_RELEVANCE = 500
+_ITEMS_FOR_EACH_USER = 100_000
 
 
 def exposure_by_day(log: Log) -> pd.DataFrame:
@@ -66,17 +67,26 @@ def exposure_by_popularity(log: Log, world: World) -> pd.DataFrame:
     shown = np.zeros(log.n_items, np.int64)
     np.add.at(shown, log.rows.item, 1)
     clicks = np.bincount(log.clicks.item, minlength=log.n_items)[items]
-    users = np.arange(min(log.n_users, _USERS_FOR_RELEVANCE))
-    relevance = np.zeros(len(items))
-    for block in user_blocks(len(users), len(items)):
-        grid = np.tile(items, (len(users[block]), 1))
-        relevance += world.worth(users[block], grid, "ctr").sum(axis=0)
+    relevance = _true_relevance(world, log.n_users, items)
     place = np.argsort(np.argsort(-clicks, kind="stable"))
     by_item = pd.DataFrame(
         {"exposure_share": shown[items], "click_share": clicks, "true_relevance_share": relevance}
     )
     totals = by_item.groupby(1 + 10 * place // len(items)).sum()
     return (totals / totals.sum()).rename_axis("decile").reset_index()
+
+
+def _true_relevance(world: World, n_users: int, items: Ints) -> Floats:
+    """Privileged: the mean over some users. A large catalogue is shared out among them."""
+    users, relevance = np.arange(min(n_users, _USERS_FOR_RELEVANCE)), np.zeros(len(items))
+    parts = min(ceil(len(items) / _ITEMS_FOR_EACH_USER), len(users))
+    for part in range(parts):
+        judges, judged = users[part::parts], items[part::parts]
+        for block in user_blocks(len(judges), len(judged)):
+            grid = np.tile(judged, (len(judges[block]), 1))
+            relevance[part::parts] += world.worth(judges[block], grid, "ctr").sum(axis=0)
+        relevance[part::parts] /= len(judges)
+    return relevance
 
 
 def clicks_by_rank(log: Log, seen: Floats, estimated: PositionBias | None) -> pd.DataFrame:

@@ -1,11 +1,25 @@
 """Rankers that read the hidden truth. Privileged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import Any
 
 import numpy as np
 
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core import ranking
+from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.protocols import World
+from recsim_eval.core.ranking import ItemSets, top_by_scoring, user_blocks
+from recsim_eval.core.vector_index import VectorIndex
+from recsim_eval.worlds.invented import InventedResponses, Terms
+from recsim_eval.worlds.population import Population
+from recsim_eval.worlds.responses import logit
+
+_GUESSES = 6  # for each place in a list
+_NEGLIGIBLE = 1e-200  # near the least that `sigmoid` gives
+_ROUNDING = 1e-3  # of log-odds in single precision, with much to spare
 
 
 @dataclass(frozen=True)
@@ -22,3 +36,78 @@ class OracleScorer:
     def score(self, users: Ints) -> Floats:
         items = np.arange(self.world.blank_log.n_items, dtype=np.int32)
         return self.world.worth(users, np.tile(items, (len(users), 1)), self.outcome)
+
+    @property
+    def searches(self) -> bool:
+        return self.world.blank_log.n_items > ranking.DENSE_ITEMS
+
+    def score_pairs(self, users: Ints, items: Ints) -> Floats:
+        return self.world.worth(users, items[:, None], self.outcome)[:, 0]
+
+    def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+        if (bound := self._bound) is None:
+            return top_by_scoring(self, users, depth, allowed, barred)
+        lists = np.full((len(users), depth), -1, np.int32)
+        for block in user_blocks(len(users), _GUESSES * depth):
+            # The best of some likely items set a standard that most others cannot reach.
+            asked = users[block]
+            likely = bound.index.best_items(
+                bound.queries[asked], asked, _GUESSES * depth, allowed, barred
+            )
+            worth = self.world.worth(asked, np.maximum(likely, 0), self.outcome)
+            least = np.partition(np.where(likely < 0, -np.inf, worth), -depth)[:, -depth]
+            for own, user, standard in zip(lists[block], asked, least, strict=True):
+                items = self._worth_at_least(user, bound.contenders(user, standard), standard)
+                seen = barred.items[barred.offsets[user] : barred.offsets[user + 1]]
+                best = items[allowed[items] & (items[:, None] != seen).all(axis=1)][:depth]
+                own[: len(best)] = best
+        return lists
+
+    def _worth_at_least(self, user: int, items: Ints, least: float) -> Ints:
+        """Best first."""
+        worth = self.world.worth(np.array([user]), items[None], self.outcome)[0]
+        items, worth = items[worth >= least], worth[worth >= least]
+        order: Ints = np.lexsort((items, -worth))
+        return items[order]
+
+    @cached_property
+    def _bound(self) -> "_WorthBound | None":
+        world = self.world
+        if not isinstance(world, Population) or not isinstance(world.responses, InventedResponses):
+            return None
+        if any(mechanism.LASTING for mechanism in world.mechanisms.values()):
+            return None
+        return _WorthBound(world.responses.terms, self.outcome, world.browsing.price)
+
+
+class _WorthBound:
+    """An item is worth at most its chance of a click, or for sales its chance of converting.
+
+    With boredom left out and the quirk at its highest, the log-odds of either are an inner product
+    plus a constant for the user.
+    """
+
+    def __init__(self, terms: Terms, outcome: str, price: Floats) -> None:
+        users, items, given = terms.users, terms.items, terms.parameters
+        liking, own, constant = 1.0, items.appeal, users.readiness
+        extra_queries, extra_vectors = [], []
+        if outcome in ("conversion", "revenue"):
+            liking = given.enjoyment_weight * given.taste_weight
+            own = given.enjoyment_weight * items.quality + (outcome == "revenue") * np.log(price)
+            constant = np.full(len(constant), given.conversion_base)
+            extra_queries, extra_vectors = [-users.price_sensitivity], [items.log_price]
+        # Short vectors prune better, so the items' mean goes into the constant.
+        vectors = liking * given.taste_strength * items.features, own - own.mean(), *extra_vectors
+        queries = terms.state.taste, np.ones(len(constant)), *extra_queries
+        self.index = VectorIndex.of(np.column_stack(vectors).astype(np.float32))
+        self.queries = np.column_stack(queries).astype(np.float32)
+        self._constant = constant + own.mean() + liking * sqrt(3) * given.quirk + _ROUNDING
+        # A chance times a price is less than the odds times the price.
+        self._link: Callable[[float], Any] = np.log if outcome == "revenue" else logit
+
+    def contenders(self, user: int, worth: float) -> Ints:
+        """Every item that might be worth that much."""
+        needed = -np.inf
+        if worth > _NEGLIGIBLE:
+            needed = self._link(worth * (1 - 1e-9)) - self._constant[user]
+        return self.index.at_least(self.queries[user], float(needed))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
+from recsim_eval.config.load import load_config
 from recsim_eval.core.log_builder import build_log
 from recsim_eval.core.ranking import ItemSets, score_pairs, searchable, top_by_scoring, top_items
 from recsim_eval.core.stream import Stream
@@ -11,6 +12,7 @@ from recsim_eval.recommenders import neighbours
 from recsim_eval.recommenders.base import Fitter
 from recsim_eval.recommenders.scorers import Factors
 from recsim_eval.recommenders.spec import Mmr
+from recsim_eval.studies.logging_period import oracles_of, start_production
 from recsim_eval.studies.precomputed import Listed
 
 N_USERS = 30
@@ -113,3 +115,28 @@ def test_knn_keeps_the_neighbours_that_comparing_all_pairs_would(kept, monkeypat
     scores = neighbours.ItemKnn(neighbours=kept).fit(log, None).score(users)
     assert len(log.clicks.item) > 500
     assert scores == pytest.approx(clicked[users] @ cosine, rel=1e-5)
+
+
+@pytest.mark.parametrize("outcome", ["ctr", "conversion", "revenue", "retention"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"boredom": {"strength": 2}, "catalogue": {"ageing": 0.5}},
+        {
+            "tastes": {"strength": 0, "quirk": 0},
+            "catalogue": {"appeal_spread": 0},
+            "conversions": {"rate": 0},
+        },
+        {"tastes": {"strength": 10, "quirk": 5}, "satisfaction": {"rate": 0.01}},
+        {"repetition": {"strength": 1}},
+    ],
+    ids=["bored", "all tied", "saturated", "unbounded"],
+)
+def test_an_oracle_finds_the_lists_of_dense_scoring(outcome, settings):
+    world = {"users": N_USERS, "items": 700, **settings}
+    config = load_config({"world": world, "logging": {"days": 3}})
+    production = start_production(config, Stream.from_seed(0))
+    production.run()
+    oracle = oracles_of(production.platform)(outcome)
+    assert searchable(oracle)
+    assert_agrees_with_sorting(oracle, 700, np.random.default_rng(0))
