@@ -44,22 +44,25 @@ class Debiased(Recommender):
 
         # Gamma priors: a user spreads one unit over the factors, and an item starts at its rate.
         user_shape, item_shape = 1.5 / self.factors, 1.0
-        clicks = log.click_matrix()
+        start = rate[:, None] * rng.gamma(5, 1 / 5, (log.n_items, self.factors))
+        prior = (item_shape / rate[:, None]).astype(np.float32)
+        # An item that was never shown stays at its prior, so it is left out of the loop.
+        every_item = np.repeat(item_shape / prior, self.factors, axis=1)
+        shown = np.flatnonzero(looks.getnnz(axis=0) + click_counts(log))
+        clicks, looks, prior = log.click_matrix()[:, shown], looks[:, shown], prior[shown]
         clicker = np.repeat(np.arange(log.n_users), np.diff(clicks.indptr))
         users = np.full((log.n_users, self.factors), 1 / self.factors, np.float32)
-        items = (rate[:, None] * rng.gamma(5, 1 / 5, (log.n_items, self.factors))).astype(
-            np.float32
-        )
-        item_prior = (item_shape / rate[:, None]).astype(np.float32)
-        share = clicks.copy()
+        items, share = start[shown].astype(np.float32), clicks.copy()
         for _ in range(self.iterations):
-            share.data = clicks.data / np.einsum("cf,cf->c", users[clicker], items[clicks.indices])
+            own = users.take(clicker, axis=0), items.take(clicks.indices, axis=0)
+            share.data = clicks.data / np.einsum("cf,cf->c", *own)
             credit = items * (share.T @ users)
             users = (user_shape + users * (share @ items)) / (
                 user_shape * self.factors + looks @ items
             )
-            items = (item_shape + credit) / (item_prior + looks.T @ users)
-        return Factors(users, items)
+            items = (item_shape + credit) / (prior + looks.T @ users)
+        every_item[shown] = items
+        return Factors(users, every_item)
 
 
 def _attention_by_rank(log: Log) -> Floats:
