@@ -2,39 +2,30 @@
 
     python benchmarks/scale.py [simulate] [run]
 
-Settings are the defaults, with one replicate. It needs Linux, a few minutes and 3 GB of disk.
+Settings are the defaults, with one replicate. It needs a few minutes and 2 GB of disk.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from commands import measure, one_replicate
+
 SIZES = {"simulate": (1_000_000, 1_000), "run": (200_000, 10_000)}
 
 
-def measure(command: str, users: int, items: int) -> tuple[float, float]:
-    """CPU seconds and peak GiB."""
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "study.yaml")
-        config.write_text(f"{{replicates: 1, world: {{users: {users}, items: {items}}}}}")
-        arguments = ["-m", "recsim_eval", command, config, "--out", Path(folder, "out")]
-        process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{command} failed"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
-
-
-if __name__ == "__main__":
+def main(out: Path) -> None:
     for command in sys.argv[1:] or SIZES:
         users, items = SIZES[command]
-        measure(command, 1000, 100)  # fills numba's cache
+        measure(command, one_replicate(1000, items), out)  # fills numba's cache
         times = []
         for n in (users // 10, users):
-            cpu_seconds, peak = measure(command, n, items)
+            _, cpu_seconds, peak = measure(command, one_replicate(n, items), out, "--workers=1")
             times.append(cpu_seconds)
             print(f"{command}, {n:,} users × {items:,} items: {cpu_seconds:.0f} s, {peak:.2f} GiB")
         print(f"{command}: ten times the users took {times[1] / times[0]:.1f} times as long")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder, "out"))
