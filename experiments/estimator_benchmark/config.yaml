@@ -31,6 +31,7 @@ candidates:
 offline:
   k: [10]
   rewards: [click]
+  extra_estimators: [switch_dr, cascade_dr, mips]
   gap_ladder: false
 
 online:

@@ -13,11 +13,10 @@ class Mirror:
     def fit(self, log, rng):
         examination = estimate_position_bias(log, int(log.rows.rank.max())).value
         stream = Stream.from_seed(int(rng.integers(2**31)))
-        self.model = RewardModel(log, log.n_slates, examination, stream)
-        self.items = np.arange(log.n_items)
+        model, items = RewardModel(log, log.n_slates, examination, stream), np.arange(log.n_items)
+        rows = (model.relevance(np.full_like(items, user), items) for user in range(log.n_users))
+        self.scores = np.array([row.astype(np.float32) for row in rows])
         return self
 
     def score(self, users):
-        return np.array(
-            [self.model.relevance(np.full_like(self.items, u), self.items) for u in users]
-        )
+        return self.scores[users]

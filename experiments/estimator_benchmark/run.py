@@ -1,109 +1,207 @@
-"""How well each offline score orders the candidates by true CTR. Writes results.md and .csv."""
+"""Does `recommended` hold in worlds that it was not tuned on? Writes the page and two tables."""
 
 import sys
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import recsim_eval
+HERE = Path(__file__).resolve().parent
+sys.path[:0] = [str(HERE), str(HERE.parent)]
+import harness  # noqa: E402
+import measure  # noqa: E402
+from harness import Criterion, Mean  # noqa: E402
 
-HERE = Path(__file__).parent
-FIRST_SEED, REPLICATES = 9001, 5
-DRIFT = {"world.drift": {"per_day": 0.05, "per_click": 0.03}}
-METRICS = [
-    "recommended", "dm", "dr", "snips", "ips", "clipped_ips", "position_ips",
-    "item_position_dr", "item_position_snips", "item_position_ips", "ndcg@10",
+PROBES, CONTROL, CLOSE = ["mirror", "insider"], "als", 1.05
+OPTIONAL = ["switch_dr", "cascade_dr", "mips"]
+SCORES = [
+    "recommended", "dm", "dr", "snips", "ips", "clipped_ips", "position_ips", "item_position_dr",
+    "item_position_snips", "item_position_ips", *OPTIONAL, "ndcg@10", "fixed order",
 ]  # fmt: skip
+WORLD = ["side", "kind", "replicate"]
 
 
-def worlds():
-    """Name -> what it replaces in quickstart."""
-    loggers = ("popularity", "als")
-    grid = product(("position_based", "cascade", "trust"), loggers, (0.05, 0.2), [False])
-    drifting = product(["position_based"], loggers, [0.1], [True])
+def agreement(rows, score):
+    """In one world: tau, tau among close pairs, and regret."""
+    values, truth = rows[score].to_numpy(), rows["true ctr"].to_numpy()
+    ratio = truth[:, None] / truth
+    close = np.sign(values[:, None] - values)[(ratio > 1) & (ratio <= CLOSE)]
     return {
-        f"{attention}, {logger}, {epsilon:.0%}{', drift' * drifts}": {
-            "world.attention": {"kind": attention},
-            "logging.recommender": {"kind": logger},
-            "logging.policy": {"kind": "epsilon_greedy", "epsilon": epsilon},
-            **(DRIFT if drifts else {}),
-        }
-        for attention, logger, epsilon, drifts in (*grid, *drifting)
+        "tau": rows[score].corr(rows["true ctr"], method="kendall"),
+        "close pairs": close.mean() if len(close) else np.nan,
+        "regret": 1 - truth[values == np.nanmax(values)].mean() / truth.max(),
     }
 
 
-def measure(seed, settings):
-    # Neither the ladder nor the other rewards have any effect on these figures.
-    quicker = {"offline.gap_ladder": False, "offline.rewards": ["click"]}
-    overrides = {**settings, **quicker, "seed": seed, "replicates": REPLICATES}
-    agreement = recsim_eval.run("quickstart", overrides=overrides, workers=None).agreement
-    rows = agreement[agreement["outcome"] == "ctr"].set_index("metric").loc[METRICS]
-    columns = ["kendall_tau", "low", "high", "regret", "winner_rate", "noise_ceiling"]
-    return rows[columns].reset_index()
+def agreements(results):
+    """By world, with a column for each figure and score."""
+    field = results[~results["candidate"].isin(PROBES)]
+    tuning = field[field["side"] == "tuning"]
+    order = tuning.groupby(WORLD)["true ctr"].rank().groupby(tuning["candidate"]).mean()
+    field = field.assign(**{"fixed order": field["candidate"].map(order)})
+    worlds = field.groupby(WORLD, sort=False)
+    found = {s: pd.DataFrame({key: agreement(rows, s) for key, rows in worlds}).T for s in SCORES}
+    return pd.concat(found, axis=1).swaplevel(axis=1).rename_axis(WORLD)
 
 
-def markdown(table):
-    rows = [[table.index.name, *table.columns], ["---"] * (table.shape[1] + 1)]
-    rows += [[name, *cells] for name, cells in zip(table.index, table.to_numpy(), strict=True)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def over_worlds(values, form):
-    """The mean, with a t interval that treats the worlds as a sample."""
-    from scipy.stats import t
-
-    half = t.ppf(0.975, len(values) - 1) * values.sem()
-    return f"{values.mean():{form}} ± {half:{form}}"
-
-
-def report(results):
-    tau = results.pivot(index="world", columns="metric", values="kendall_tau")
-    tau = tau.loc[results["world"].unique(), METRICS]
-    by_metric = results.groupby("metric", sort=False)
-    overall = pd.DataFrame(
-        {
-            "tau": by_metric["kendall_tau"].apply(over_worlds, ".3f"),
-            "regret": by_metric["regret"].apply(over_worlds, ".2%"),
-            "picks the winner": by_metric["winner_rate"].mean().map("{:.0%}".format),
-        }
+def with_errors(results):
+    """How each estimate of `recommended`, and its lift over the control, stands to the truth."""
+    control = results[results["candidate"] == CONTROL].set_index(WORLD)
+    control = control.loc[pd.MultiIndex.from_frame(results[WORLD])].set_index(results.index)
+    truth, lifted = results["true ctr"], results["candidate"] != CONTROL
+    true_lift = truth / control["true ctr"] - 1
+    return results.assign(
+        warned=results["warning_codes"].fillna("") != "",
+        holds=truth.between(results["low"], results["high"]),
+        lift_holds=true_lift.between(results["lift_low"], results["lift_high"]).where(lifted),
+        error=results["recommended"] / truth - 1,
+        margin=results["high"] / results["recommended"] - 1,
+        true_lift=true_lift,
+        lift=results["recommended"] / control["recommended"] - 1,
     )
-    own = results[results["metric"] == "recommended"].set_index("world")
-    overall.loc["noise ceiling"] = [over_worlds(own["noise_ceiling"], ".3f"), "", ""]
-    rivals = tau.drop(columns="recommended")
-    ahead = rivals.max(axis=1) > tau["recommended"] + 1e-9
-    by_world = pd.DataFrame(
-        {
-            "tau": [f"{r.kendall_tau:.2f} ({r.low:.2f} to {r.high:.2f})" for r in own.itertuples()],
-            "regret": own["regret"].map("{:.1%}".format),
-            "noise ceiling": own["noise_ceiling"].map("{:.2f}".format),
-            "loses to": np.where(
-                ahead, rivals.idxmax(axis=1) + rivals.max(axis=1).map(" ({:.2f})".format), ""
-            ),
+
+
+def markdown(corner, cells):
+    """From a mapping of rows, each a mapping of columns to text."""
+    columns = list(next(iter(cells.values())))
+    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
+    lines += [[name, *row.values()] for name, row in cells.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def mean(values, least=-1, most=1):
+    return Mean.of(values.dropna().astype(float)).within(least, most)
+
+
+def share(flags):
+    flags = flags.dropna().astype(bool)
+    return f"{flags.sum()} of {len(flags)}"
+
+
+def tables(agreed, errors, taus):
+    by_kind, honesty, probes = {}, {}, {}
+    for (side, kind), rows in errors.groupby(["side", "kind"], sort=False):
+        own, name, quiet = agreed.xs(kind, level="kind"), f"{kind} ({side})", rows[~rows["warned"]]
+        by_kind[name] = {
+            "tau": f"{mean(own['tau', 'recommended']):.2f}",
+            "close pairs": f"{mean(own['close pairs', 'recommended']):.2f}",
+            "regret": f"{mean(own['regret', 'recommended'], 0):.1%}",
+            "NDCG's tau": f"{mean(own['tau', 'ndcg@10']):.2f}",
+            "fixed order's tau": f"{mean(own['tau', 'fixed order']):.2f}",
         }
-    )
-    sections = {
-        "Means over the worlds, with 95% intervals": overall,
-        "`recommended` in each world": by_world,
-        "Tau of every score in each world": tau.map("{:.2f}".format),
+        honesty[name] = {
+            "warned": share(rows["warned"]),
+            "of the rest, hold the truth": share(quiet["holds"]),
+            "and the true lift": share(quiet["lift_holds"]),
+            "error": f"{mean(rows.groupby('replicate')['error'].mean(), -1, np.inf):+.0%}",
+            "median margin": f"{rows['margin'].median():.0%}",
+        }
+        probes[name] = {
+            f"`{probe}`: {title}": f"{mean(rows[rows['candidate'] == probe][column], -1, np.inf):+.0%}"
+            for probe in PROBES
+            for title, column in (("true lift", "true_lift"), ("forecast", "lift"))
+        }
+    held_out = agreed.loc["held out"]
+    by_score = {
+        score: {
+            "tau": f"{mean(held_out['tau', score]):.2f}",
+            "close pairs": f"{mean(held_out['close pairs', score]):.2f}",
+            "regret": f"{mean(held_out['regret', score], 0):.1%}",
+            "tau less `dr`'s": f"{mean(held_out['tau', score] - held_out['tau', 'dr'], -2, 2):+.2f}",
+        }
+        for score in SCORES
     }
-    parts = [f"## {title}\n\n{markdown(table)}\n" for title, table in sections.items()]
-    return "\n".join(["# Agreement with true CTR\n\nWritten by `run.py`.\n", *parts])
+    return [
+        markdown("`recommended`'s order", by_kind),
+        markdown("Its intervals", honesty),
+        markdown(f"The probes, against `{CONTROL}`", probes),
+        markdown("Every score, on the held-out kinds", by_score),
+        markdown(
+            "In `clickbait`", {name: {"tau": f"{mean(tau):.2f}"} for name, tau in taus.items()}
+        ),
+    ]
 
 
-def main():
-    tables = []
-    for seed, (name, settings) in enumerate(worlds().items(), FIRST_SEED):
-        tables.append(measure(seed, settings).assign(world=name, seed=seed))
-        print(f"{name}: done", file=sys.stderr)
-    results = pd.concat(tables, ignore_index=True)
-    first = ["world", "seed"]
-    results = results[[*first, *results.columns.drop(first)]]
-    results.round(5).to_csv(HERE / "results.csv", index=False)
-    (HERE / "results.md").write_text(text := report(results), encoding="utf-8")
-    print(text)
+def clickbait_taus(results):
+    def tau(score, outcome):
+        pair = (
+            results.pivot(index="replicate", columns="candidate", values=v)
+            for v in (score, f"true {outcome}")
+        )
+        return harness.taus(*pair)
+
+    return {
+        f"{outcome} by {score}": tau(score, outcome)
+        for outcome, others in (("retention", []), ("conversion", ["dm:conversion"]))
+        for own in [f"recommended:{outcome}"]
+        for score in (own, f"{own}, ratings shuffled", *others, "recommended", "ndcg@10")
+    }
+
+
+def criteria(agreed, errors, taus):
+    held_out = agreed.loc["held out"]
+    tau, close = (mean(held_out[name, "recommended"]) for name in ("tau", "close pairs"))
+    regret = mean(held_out["regret", "recommended"], 0)
+    behind = (agreed["tau", "recommended"] - agreed["tau", "ndcg@10"]).groupby("kind")
+    warned = errors.groupby("kind")["warned"].mean()
+    silent = [kind for kind, gap in behind if Mean.of(gap).high < 0 and warned[kind] < 0.5]
+    quiet = errors.loc[~errors["warned"], "holds"]
+    explored = errors.loc[errors["exploration"] >= 0.1, "warned"]
+    stay, buy = (
+        mean(taus[f"{name} by recommended:{name}"]) for name in ("retention", "conversion")
+    )
+    return [
+        Criterion(
+            "It orders the candidates in kinds of world that were held out",
+            tau.value >= 0.8 and regret.value <= 0.02,
+            f"tau is {tau:.2f}, and regret {regret:.1%}",
+        ),
+        Criterion("It orders close pairs there", close.value >= 0.7, f"tau is {close:.2f}"),
+        Criterion(
+            "It is nowhere clearly worse than NDCG without a warning",
+            not silent,
+            f"it is so in {', '.join(silent) or 'no kind'}",
+        ),
+        Criterion(
+            "Its intervals hold unless it warns",
+            quiet.mean() >= 0.9,
+            f"{share(quiet)} do, which is {quiet.mean():.0%}",
+        ),
+        Criterion(
+            "It seldom warns where the logger explores",
+            explored.mean() <= 1 / 3,
+            f"it warns on {share(explored)} estimates, which is {explored.mean():.0%}",
+        ),
+        Criterion(
+            "It foresees retention and conversion",
+            stay.value >= 0.7 and buy.value >= 0.6,
+            f"tau is {stay:.2f} with retention, and {buy:.2f} with conversion",
+        ),
+    ]
+
+
+def findings(results, clickbait):
+    agreed, errors, taus = agreements(results), with_errors(results), clickbait_taus(clickbait)
+    by_kind = {
+        score: agreed["tau", score].droplevel("side").unstack("kind")[results["kind"].unique()]
+        for score in ("recommended", "ndcg@10", "fixed order")
+    }
+    return harness.Findings(
+        tables(agreed, errors, taus),
+        criteria(agreed, errors, taus),
+        harness.dots(by_kind, "Kendall's tau with true CTR", ".1f", rule=0),
+        "Agreement with the truth, by kind of world",
+    )
+
+
+def save(table, name):
+    table.to_csv(HERE / name, index=False, float_format="%.6g")
+    return pd.read_csv(HERE / name)
 
 
 if __name__ == "__main__":
-    main()
+    found = findings(
+        save(measure.worlds(), "results.csv"), save(measure.clickbait(), "clickbait.csv")
+    )
+    harness.publish(found, HERE)
+    print(found.markdown())

@@ -1,15 +1,14 @@
-"""How often the estimators' 95% intervals hold their one-step target. Writes results.md."""
+"""How often the estimators' 95% intervals hold their one-step target."""
 
 import sys
-import time
 from pathlib import Path
 
+import altair as alt
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
 from recsim_eval.config.study import StudyConfig
-from recsim_eval.core.estimate import ratio_estimate
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
 from recsim_eval.ope.evaluator import OffPolicyEvaluator
@@ -17,7 +16,12 @@ from recsim_eval.recommenders.base import Fitter
 from recsim_eval.studies.logging_period import start_production
 from recsim_eval.studies.workers import one_thread
 
-SEED, REPLICATES, LEAST_MATCHED_CLICKS, SLATE_SIZE = 7002, 1010, 200, 4
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+import harness  # noqa: E402
+
+LEAST, MOST = 0.93, 0.985
+SEED, REPLICATES, LEAST_MATCHED_CLICKS, SLATE_SIZE = 7003, 1010, 200, 4
 ESTIMATORS = ("ips", "item_position_ips", "dr")
 CASES = {
     "even": (20, {"kind": "uniform"}, "click_rate"),
@@ -51,64 +55,75 @@ def study(items, policy, candidate):
 
 def replicate(config, stream):
     production = start_production(config, stream)
-    log, platform = production.run().before(config.logging.days), production.platform
+    log, world = production.run().before(config.logging.days), production.platform.world
     train, test = config.offline.split.split(log)
-    scorer = Fitter(train, stream.child("fit")).fit(config.candidates["new"])
-    slates = replay_slates(scorer, train, test, SLATE_SIZE)
-    expected = platform.snapshot().expected_clicks(test.slates.user, slates, platform.gaze)
-    users = np.unique(test.slates.user, return_inverse=True)[1]
-    per_user = (np.bincount(users, x) for x in (expected.sum(axis=1), test.slates.size))
-    target, least, _ = ratio_estimate(*per_user)
-    evaluator = OffPolicyEvaluator(
-        log, train.n_slates, config.offline, stream.child("panel"), platform.gaze.seen
-    )
-    found = evaluator.estimate(slates)
-    truth = {"target": target, "user_spread": target - least}
-    return [{"estimator": name, **truth, **found[name]._asdict()} for name in ESTIMATORS]
+    model = Fitter(train, stream.child("fit")).fit(config.candidates["new"])
+    slates = replay_slates(model, train, test, SLATE_SIZE)
+    target = world.expected_clicks(test.slates.user, slates).sum() / len(test)
+    luck = stream.child("estimators")
+    found = OffPolicyEvaluator(
+        log, train.n_slates, config.offline, luck, world.examination, all_users=True
+    ).estimate(slates)
+    return [{"estimator": name, "target": target, **found[name].columns()} for name in ESTIMATORS]
 
 
 def summary(rows):
     above, below = rows["low"] > rows["target"], rows["high"] < rows["target"]
     covered = int((~above & ~below).sum())
-    low, high = binomtest(covered, len(rows)).proportion_ci()
     error = rows["value"] / rows["target"] - 1
-    # What the intervals would cover without the part of their width that is owed to the users.
-    reach = np.where(error > 0, rows["value"] - rows["low"], rows["high"] - rows["value"])
-    narrowed = (rows["value"] - rows["target"]) ** 2 <= reach**2 - rows["user_spread"] ** 2
-    met = len(rows) >= 1000 and 0.92 <= covered / len(rows) <= 0.98
-    return {
-        "replicates": f"{len(rows):,}",
-        "coverage": f"{covered / len(rows):.1%} ({low:.1%} to {high:.1%})",
+    share = harness.Mean(covered / len(rows), *binomtest(covered, len(rows)).proportion_ci())
+    return share._asdict() | {
+        "replicates": len(rows),
+        "coverage": f"{share:.1%}",
         "too high, too low": f"{above.mean():.1%}, {below.mean():.1%}",
-        "without user spread": f"{narrowed.mean():.1%}",
-        "bias": f"{error.mean():+.1%} ± {1.96 * error.sem():.1%}",
+        "bias": f"{harness.Mean.of(error):+.1%}",
         "matched clicks": f"{rows['matched_clicks'].median():,.0f}",
         "largest weight": f"{rows['max_weight'].median():,.0f}",
-        "criterion": "met" if met else "missed",
     }
 
 
-def main(replicates=REPLICATES):
+def experiment(seed=SEED, replicates=REPLICATES):
     lines = []
     for case, settings in CASES.items():
-        config, stream = study(*settings), Stream.from_seed(SEED).child(case)
+        config, stream = study(*settings), Stream.from_seed(seed).child(case)
         found = pd.DataFrame(
             row for index in range(replicates) for row in replicate(config, stream.child(index))
         )
         kept = found[found["matched_clicks"] >= LEAST_MATCHED_CLICKS]
         for name, rows in kept.groupby("estimator", sort=False):
-            lines.append({"case": f"`{case}`", "estimator": f"`{name}`", **summary(rows)})
-        print(f"{case}: done after {time.process_time():.0f} CPU seconds", file=sys.stderr)
-    table = pd.DataFrame(lines)
-    cells = np.vstack([table.columns, ["---"] * table.shape[1], table.to_numpy()])
-    return (
-        "# Coverage of 95% intervals\n\nWritten by `run.py`. Clicks and weights are medians.\n\n"
-        + "".join(f"| {' | '.join(row)} |\n" for row in cells)
+            lines.append({"case": case, "estimator": name, **summary(rows)})
+    results = pd.DataFrame(lines)
+    shown = results.drop(columns=list(harness.Mean._fields)).astype(str)
+    cells = np.vstack([shown.columns, ["---"] * shown.shape[1], shown.to_numpy()])
+    met = results["value"].between(LEAST, MOST) & (results["replicates"] >= 1000)
+    criterion = harness.Criterion(
+        f"Every interval covers its target in {LEAST:.0%} to {MOST:.1%} of replicates",
+        met.all(),
+        f"{met.sum()} of {len(met)} do, and coverage runs from {results['value'].min():.1%} to "
+        f"{results['value'].max():.1%}",
+    )
+    x = alt.X("low:Q", title="Coverage", axis=alt.Axis(format=".0%"), scale=alt.Scale(zero=False))
+    chart = alt.Chart(results.assign(row=results["case"] + ", " + results["estimator"]))
+    rows = chart.encode(
+        y=alt.Y("row:N", title=None, sort=None), color=alt.value(harness.COLOURS[0])
+    )
+    limits = alt.Chart(pd.DataFrame({"low": [LEAST, MOST]})).mark_rule(strokeDash=[4, 3])
+    figure = (
+        rows.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q")
+        + rows.mark_circle(size=55, opacity=1).encode(x="value:Q")
+        + limits.encode(x=x)
+    )
+    return harness.Findings(
+        ["\n".join(f"| {' | '.join(row)} |" for row in cells)],
+        [criterion],
+        figure.properties(width=380),
+        "How often a 95% interval holds its target",
+        "Brackets hold 95% intervals. Clicks and weights are medians.",
     )
 
 
 if __name__ == "__main__":
     with one_thread():
-        text = main()
-    Path(__file__).with_name("results.md").write_text(text, encoding="utf-8")
-    print(text)
+        findings = experiment()
+    harness.publish(findings, HERE)
+    print(findings.markdown())
