@@ -96,18 +96,20 @@ def tables(agreed, errors, taus):
             "error": f"{mean(rows.groupby('replicate')['error'].mean(), -1, np.inf):+.0%}",
             "median margin": f"{rows['margin'].median():.0%}",
         }
+        lifts = {probe: rows[rows["candidate"] == probe] for probe in PROBES}
         probes[name] = {
-            f"`{probe}`: {title}": f"{mean(rows[rows['candidate'] == probe][column], -1, np.inf):+.0%}"
+            f"`{probe}`: {title}": f"{mean(lifts[probe][column], -1, np.inf):+.0%}"
             for probe in PROBES
             for title, column in (("true lift", "true_lift"), ("forecast", "lift"))
         }
     held_out = agreed.loc["held out"]
+    beyond_dr = held_out["tau"].sub(held_out["tau", "dr"], axis=0)
     by_score = {
         score: {
             "tau": f"{mean(held_out['tau', score]):.2f}",
             "close pairs": f"{mean(held_out['close pairs', score]):.2f}",
             "regret": f"{mean(held_out['regret', score], 0):.1%}",
-            "tau less `dr`'s": f"{mean(held_out['tau', score] - held_out['tau', 'dr'], -2, 2):+.2f}",
+            "tau less `dr`'s": f"{mean(beyond_dr[score], -2, 2):+.2f}",
         }
         for score in SCORES
     }

@@ -17,12 +17,12 @@ def typical_step(evidence: Evidence, weight: Floats) -> float:
     return evidence.typical_reward * float(mass @ weight / mass.sum()) if mass.any() else np.inf
 
 
-def _rewards_alone(evidence: Evidence) -> Terms:
-    """Σ c·w, with the variance that comes from rewards and not from what was shown."""
+def _weighing(evidence: Evidence, rewards: Floats) -> Terms:
+    """Σ rewards·w, with the variance that comes from rewards and not from what was shown."""
     weight, variance = evidence.weight, evidence.variance
     unseen = (weight - 1) ** 2 @ (variance - (evidence.reward - evidence.predicted) ** 2)
     return Terms(
-        evidence.per_unit(weight * evidence.reward),
+        evidence.per_unit(weight * rewards),
         evidence.shown,
         weight,
         typical_step(evidence, weight),
@@ -34,7 +34,7 @@ def _rewards_alone(evidence: Evidence) -> Terms:
 
 def weighted(evidence: Evidence) -> Terms:
     """Σ c·w"""
-    terms, weight = _rewards_alone(evidence), evidence.weight
+    terms, weight = _weighing(evidence, evidence.reward), evidence.weight
     of_showings = max(float(weight * (weight - 1) @ evidence.predicted**2), 0)
     return terms._replace(due_variance=terms.due_variance + of_showings)
 
@@ -57,7 +57,7 @@ def normalised_by_looks(evidence: Evidence) -> Terms:
 
 
 def _normalised(evidence: Evidence, denominator: Floats) -> Terms:
-    return _rewards_alone(evidence)._replace(denominator=denominator)
+    return _weighing(evidence, evidence.reward)._replace(denominator=denominator)
 
 
 def direct(evidence: Evidence) -> Terms:
@@ -68,9 +68,9 @@ def direct(evidence: Evidence) -> Terms:
 
 def doubly_robust(evidence: Evidence) -> Terms:
     """dm + Σ w·(c − θ·r̂)"""
-    correction = evidence.per_unit(evidence.weight * (evidence.reward - evidence.predicted))
+    terms = _weighing(evidence, evidence.reward - evidence.predicted)
     due = float(evidence.direct.sum())
-    return _rewards_alone(evidence)._replace(numerator=evidence.direct + correction, due_total=due)
+    return terms._replace(numerator=evidence.direct + terms.numerator, due_total=due)
 
 
 def switched(evidence: Evidence) -> Terms:

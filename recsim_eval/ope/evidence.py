@@ -26,18 +26,12 @@ class Evidence(NamedTuple):
     click: Bools
     reward: Floats
     predicted: Floats  # θ × r̂
+    variance: Floats  # of the reward, as the model expects it
     # Totals.
     model_variance: float  # of Σ direct, from the noise in the model's fit
     personal: bool  # whether the model has learnt users' tastes
     typical_reward: float  # Σ reward² / Σ |reward| over the log: 1 for clicks
     cap: float = np.inf  # the largest weight that clipping leaves
-
-    @property
-    def variance(self) -> Floats:
-        """Of each matched row's reward, as the model expects it."""
-        if not np.isfinite(self.typical_reward):
-            return np.zeros(len(self.predicted))
-        return np.maximum(self.typical_reward * np.abs(self.predicted) - self.predicted**2, 0)
 
     def per_unit(self, per_row: Floats) -> Floats:
         return np.bincount(self.unit, per_row, len(self.shown)).astype(float)

@@ -15,6 +15,8 @@ from recsim_eval.core.jit import helper, kernel
 from recsim_eval.ope.rates import logger_favours
 
 TASTES = 8
+_SIZE = 2 + TASTES
+_LARGEST_LOG_RATE = 2.0
 _ROUNDS = 12
 _SHAPE = 6.0  # of the pairs' own likings, whose variance is 1 / shape
 _FIXED = 1e-9  # the variance of a constant
@@ -145,13 +147,10 @@ def _spread(offset: Floats, variance: Floats, prior: Floats, band: Ints) -> Floa
 
 
 @helper
-def _rate(mean: Floats, variance: Floats, other_mean: Floats, other_variance: Floats) -> float:
-    log_rate = np.float32(0)
-    for d in range(len(mean)):
-        doubt = variance[d] * (other_mean[d] ** 2 + other_variance[d])
-        doubt += other_variance[d] * mean[d] ** 2
-        log_rate += mean[d] * other_mean[d] + np.float32(0.5) * doubt
-    return float(np.exp(min(log_rate, np.float32(2))))
+def _term(mean: float, variance: float, other_mean: float, other_variance: float) -> float:
+    """One dimension's part of the log of the expected rate."""
+    doubt = variance * (other_mean * other_mean + other_variance) + other_variance * mean * mean
+    return mean * other_mean + doubt / 2
 
 
 @kernel
@@ -165,8 +164,12 @@ def _rates(
 ) -> Floats:
     rates = np.empty(len(users))
     for row in range(len(users)):
-        u, i = users[row], items[row]
-        rates[row] = _rate(user_mean[u], user_variance[u], item_mean[i], item_variance[i])
+        u, i, log_rate = users[row], items[row], 0.0
+        for d in range(user_mean.shape[1]):
+            log_rate += _term(
+                user_mean[u, d], user_variance[u, d], item_mean[i, d], item_variance[i, d]
+            )
+        rates[row] = np.exp(min(log_rate, _LARGEST_LOG_RATE))
     return rates
 
 
@@ -184,33 +187,37 @@ def _step(
     other_variance: Floats,
 ) -> None:
     """One Newton step for each owner, with the other side held still."""
-    size = mean.shape[1]
-    slope, move, curve = np.empty(size), np.empty(size), np.empty((size, size))
+    slope, move, there = np.empty(_SIZE), np.empty(_SIZE), np.empty(_SIZE, np.float32)
+    diagonal, curve = np.empty(_SIZE), np.empty(_SIZE * _SIZE, np.float32)
     for own in range(len(offsets) - 1):
         curve[:] = 0
-        for d in range(size):
-            curve[d, d] = 1 / prior_variance[own, d]
-            slope[d] = (prior_mean[own, d] - mean[own, d]) * curve[d, d]
+        for d in range(_SIZE):
+            diagonal[d] = 1 / prior_variance[own, d]
+            slope[d] = (prior_mean[own, d] - mean[own, d]) * diagonal[d]
         for cell in range(offsets[own], offsets[own + 1]):
-            there, unsure = other_mean[other[cell]], other_variance[other[cell]]
-            due = looks[cell] * _rate(mean[own], variance[own], there, unsure)
+            j, log_rate = other[cell], 0.0
+            for d in range(_SIZE):
+                there[d] = other_mean[j, d]
+                log_rate += _term(mean[own, d], variance[own, d], there[d], other_variance[j, d])
+            due = looks[cell] * np.exp(min(log_rate, _LARGEST_LOG_RATE))
             due *= (_SHAPE + clicks[cell]) / (_SHAPE + due)
-            bend = due * _SHAPE / (_SHAPE + due)
-            for d in range(size):
-                slope[d] += (clicks[cell] - due) * there[d] - due * unsure[d] * mean[own, d]
-                curve[d, d] += due * unsure[d]
-                for e in range(d + 1):
-                    curve[d, e] += bend * there[d] * there[e]
+            bend = np.float32(due * _SHAPE / (_SHAPE + due))
+            for d in range(_SIZE):
+                unsure = due * other_variance[j, d]
+                slope[d] += (clicks[cell] - due) * there[d] - unsure * mean[own, d]
+                diagonal[d] += unsure
+                for e in range(_SIZE):
+                    curve[d * _SIZE + e] += bend * there[d] * there[e]
         move[:] = 0
         for _ in range(3):  # Gauss-Seidel
-            for d in range(size):
-                left = slope[d]
-                for e in range(size):
-                    left -= curve[max(d, e), min(d, e)] * move[e]
-                move[d] += left / curve[d, d]
+            for d in range(_SIZE):
+                left = slope[d] - diagonal[d] * move[d]
+                for e in range(_SIZE):
+                    left -= curve[d * _SIZE + e] * move[e]
+                move[d] += left / (diagonal[d] + curve[d * _SIZE + d])
         longest = 1.0
-        for d in range(size):
+        for d in range(_SIZE):
             longest = max(longest, abs(move[d]))
-        for d in range(size):
+        for d in range(_SIZE):
             mean[own, d] += move[d] / longest
-            variance[own, d] = 1 / curve[d, d]
+            variance[own, d] = 1 / (diagonal[d] + curve[d * _SIZE + d])

@@ -56,6 +56,7 @@ def gather(
     requests: EvaluatedRows, reach: Reach, found: Match, reward: RewardRows, expected: Expectation
 ) -> Evidence:
     shown, rows = requests.log.rows, found.rows
+    predicted, size = reward.predicted.take(rows), reward.typical if reward.typical < inf else 0.0
     return Evidence(
         shown=reach.shown,
         looks=reach.looks,
@@ -65,7 +66,8 @@ def gather(
         examination=requests.examination.take(shown.rank.take(rows) - 1),
         click=shown.click.take(rows),
         reward=reward.observed.take(rows),
-        predicted=reward.predicted.take(rows),
+        predicted=predicted,
+        variance=np.maximum(size * np.abs(predicted) - predicted**2, 0),
         model_variance=expected.variance,
         personal=requests.model.personal,
         typical_reward=reward.typical,

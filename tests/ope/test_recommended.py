@@ -20,7 +20,7 @@ def evidence(rows, weight, rate):
     shown = weight * ones
     return Evidence(
         shown, shown, shown / 10, np.arange(rows), shown, ones, clicks, clicks, ones / 10,
-        model_variance=0.0, personal=True, typical_reward=1.0,
+        variance=0.09 * ones, model_variance=0.0, personal=True, typical_reward=1.0,
     )  # fmt: skip
 
 

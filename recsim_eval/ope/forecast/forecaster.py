@@ -24,7 +24,7 @@ from recsim_eval.ope.forecast.visits import VisitModel
 from recsim_eval.ope.pairs import at
 from recsim_eval.ope.worth import Worth
 
-_DEPTHS_IN_SLATES = np.array([6, 20, 100])
+_DEPTHS_IN_SLATES = np.array([5, 8, 14, 30, 100])
 _SLATES_TO_PLAY, _MOST_DRAWS = 60_000, 16
 # The log cannot check the playing. These shares count as error: of the level, of its fall during
 # the test, and of its distance from the logger's.
@@ -99,20 +99,22 @@ class Forecaster:
             visits.users[unit],
             np.bincount(unit, minlength=len(self._depth)) == self._depth,
         )
-        entries = response.entries(user, item)
-        cell, held_out = cells_of(place, entries.favoured), entries.pair >= 0
-        evidence = (
-            at(values, entries.pair[held_out]) for values in (response.clicks, response.due)
-        )
-        correction = check(unit[held_out], cell[held_out], *evidence)
+        pair = response.pairs.find(user, item)
+        cell, seen = cells_of(place, at(response.favoured, pair)), np.flatnonzero(pair >= 0)
+        held_out = response.clicks.take(pair[seen]), response.due.take(pair[seen])
+        correction = check(unit[seen], cell[seen], *held_out)
 
-        kept = np.flatnonzero((entries.clicks == 0) | (not self._log.exclude_clicked))
-        if not len(kept):
+        if self._log.exclude_clicked:
+            kept = np.flatnonzero(at(response.pairs.clicks, pair) == 0)
+            unit, user, item, pair, cell = (x.take(kept) for x in (unit, user, item, pair, cell))
+        if not len(item):
             return None
-        unit, user, item, cell = unit[kept], user[kept], item[kept], cell[kept]
-        entries = Entries._make(column[kept] for column in entries)
-        entries = entries._replace(level=entries.level * np.exp(correction.mean[cell]))
+        entries = response.entries(user, item, pair)
+        entries.level[:] *= np.exp(correction.mean).take(cell)
         clicks, first, last, slate_size, by_shape = self._play(unit, item, entries, full)
+        features = clicks @ entries.features / clicks.sum()
+        reached = np.flatnonzero(clicks)
+        user, item, cell, clicks = (x.take(reached) for x in (user, item, cell, clicks))
         rate = clicks.sum()
         experience = [np.dot(clicks, signal.of(user, item)) for signal in visits.signals]
         slates = visits.traffic(slate_size * np.array(experience)).slates
@@ -125,7 +127,7 @@ class Forecaster:
         fall = _DOUBT_OF_FALL * np.log(first / rate)
         gain = _DOUBT_OF_GAIN * np.log(rate * slate_size / (visits.logged[0] or rate * slate_size))
         own = np.sqrt(by_cell @ correction.covariance @ by_cell + fall**2)
-        shared = np.append(share @ entries.features, by_shape) @ response.errors
+        shared = np.append(features, by_shape) @ response.errors
         errors = np.r_[shared, _DOUBT_OF_LEVEL, gain]
         by_kind = [part.reshape(2, -1).sum(axis=1) for part in (by_cell, correction.due)]
         return Forecast(
@@ -156,7 +158,7 @@ class Forecaster:
         clicks, totals = np.zeros(len(item)), np.zeros((len(run), 4))
         for draw in range(self._draws):
             expected, by_user = play(
-                offsets, run, response.category.take(item), *entries[3:],
+                offsets, run, response.category.take(item), *entries[1:],
                 (luck + draw / self._draws) % 1, response.examination, response.effects,
                 response.shape,                self._log.exclude_clicked, deeper,
             )  # fmt: skip

@@ -26,8 +26,6 @@ _MOST_ROWS_FOR_THE_FIT = 120_000
 class Entries(NamedTuple):
     """Pairs of a user and an item, as they stand at the log's end."""
 
-    pair: Ints  # in the model's totals, or -1 if it was never shown
-    favoured: Floats  # 1 if the logger chose it on purpose, 0 if by chance or never
     features: Floats  # those that do not change as a test goes on
     level: Floats  # clicks per look, given those
     rate: Floats  # the reward model's
@@ -41,7 +39,8 @@ class ResponseModel:
 
     def __init__(self, requests: EvaluatedRows, stream: Stream) -> None:
         log, model = requests.log, requests.model
-        self._model, item, click = model, log.rows.item, log.rows.click
+        self._model, self.pairs = model, model.whole
+        item, click = log.rows.item, log.rows.click
         self.category = np.maximum(log.catalogue.category, 0).astype(np.int32)
         pair, rate = model.whole.find(requests.user, item), requests.relevance
         fresh, theta = (
@@ -52,9 +51,10 @@ class ResponseModel:
         self._early_looks, self._early_clicks = (
             at(x, found).astype(float) for x in model.early[2:]
         )
-        # A pair's first row decides, since later ones exist only because it was not clicked.
-        self._favoured = np.zeros(len(found))
-        self._favoured[pair[::-1]] = _favour(log.rows.propensity)[::-1]
+        # 1 if the logger chose a pair on purpose, and 0 if by chance. Its first row decides,
+        # since later ones exist only because it was not clicked.
+        self.favoured = np.zeros(len(found))
+        self.favoured[pair[::-1]] = _favour(log.rows.propensity)[::-1]
         self._usual = float(np.average(np.log(rate), weights=rate * theta))
         history = read_history(
             log.offsets, self.category.take(item), theta, click.copy(), pair, len(found)
@@ -67,7 +67,7 @@ class ResponseModel:
             after, doubt = before + clicks, before + rate[rows] * looks
             counts = np.array([seen, seen, seen, alike])
             features = [
-                self._standing(fresh[rows], rate[rows], self._favoured[own]).T,
+                self._standing(fresh[rows], rate[rows], self.favoured[own]).T,
                 counts / (counts + SCALES[:, None]),
                 np.log(theta[rows]),
                 shape / after - shape / doubt,  # the slope of the liking's log in the shape's
@@ -104,16 +104,19 @@ class ResponseModel:
             np.bincount(pair, x, len(found)).astype(float) for x in (click, due)
         )
 
-    def entries(self, users: Ints, items: Ints) -> Entries:
-        whole, fresh = self._model.whole, self._model.fresh(users, items)
-        pair = whole.find(users, items)
-        columns = self._favoured, whole.looks, whole.clicks, self._early_looks, self._early_clicks
-        favoured, looks, clicks, *early = (at(values, pair).astype(float) for values in columns)
+    def entries(self, users: Ints, items: Ints, pair: Ints) -> Entries:
+        """`pair` is where each stands in `pairs`, or -1."""
+        fresh, seen = self._model.fresh(users, items), np.flatnonzero(pair >= 0)
+        columns = self.favoured, *self.pairs[2:], self._early_looks, self._early_clicks
+        state = np.zeros((len(columns), len(pair)))
+        for row, values in zip(state, columns, strict=True):
+            row[seen] = values.take(pair[seen])
+        favoured, looks, clicks, *early = state
         rate = self._model.given(fresh, *early)
         features = self._standing(fresh, rate, favoured)
         level = rate * np.exp(features @ self._coefficients)
         due = early[1] + rate * np.maximum(looks - early[0], 0)
-        return Entries(pair, favoured, features, level, rate, due, looks, clicks)
+        return Entries(features, level, rate, due, looks, clicks)
 
     def _standing(self, fresh: Floats, rate: Floats, favoured: Floats) -> Floats:
         height, known = np.clip(np.log(fresh) - self._usual, -3, 3), np.log(rate / fresh)
