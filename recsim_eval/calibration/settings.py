@@ -62,9 +62,14 @@ def build_settings(plan: Plan, tuned: Values, seed: int) -> dict[str, Any]:
         },
         "candidates": _candidates(items),
         "offline": {"split": {"kind": "temporal", "test_fraction": 0.25}, "k": [10]},
-        "online": {"days": test_days, "control": "popular"},
+        "online": {"days": test_days, "control": "popular"}
+        | real_traffic(plan.real.visitors_per_day),
         "world": _world(plan, of, days, test_days),
     }
+
+
+def real_traffic(visitors_per_day: int | None) -> dict[str, Any]:
+    return {"users_per_day": Setting(visitors_per_day)} if visitors_per_day else {}
 
 
 def _candidates(n_items: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ USERS_ASSUMED = 2000
 MOST_ROWS, MOST_SLATES, MOST_USERS, MOST_PAIRS = 3_500_000, 500_000, 20_000, 100_000_000
 _FEWEST_CLICKS, _FEWEST_USERS, _FEWEST_ITEMS = 20, 30, 10
 _FEWEST_SAMPLED_USERS = 300
+_RECENT_DAYS = 28
 # Of the way up the rating scale: 4 and 5 on a scale from 1 to 5, and 8 to 10 on one from 1 to 10.
 _PLEASED_FROM = 0.7
 
@@ -30,6 +31,7 @@ class Real:
     delay_days: float | None  # from click to conversion
     pleased_from: float  # the least rating that counts as high
     notes: tuple[str, ...]
+    visitors_per_day: int | None  # in the whole log, not the sample
 
 
 def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
@@ -50,7 +52,8 @@ def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
     if not len(prices):
         prices = log.responses.revenue[log.responses.revenue > 0]
     stated = category if np.ptp(category) else None
-    return Real(events, form, stated, prices, _delay_days(log), pleased_from, notes)
+    visitors = visitors_per_day(log, Form.of(log))
+    return Real(events, form, stated, prices, _delay_days(log), pleased_from, notes, visitors)
 
 
 def least_pleasing(levels: Floats) -> float:
@@ -58,11 +61,15 @@ def least_pleasing(levels: Floats) -> float:
     return float(levels[levels >= levels[0] + _PLEASED_FROM * np.ptp(levels)][0])
 
 
-def visitors_per_day(log: Log) -> int:
-    """The mean number of distinct users on the calendar days that the log covers."""
+def visitors_per_day(log: Log, form: Form) -> int | None:
+    """The mean number of distinct users on the log's last days, if it is enough to plan with."""
+    if not (form.times and form.users):
+        return None
     day = np.floor(log.slates.time).astype(np.int64)
-    visits = len(np.unique((day - day[0]) * log.n_users + log.slates.user))
-    return max(round(visits / (day[-1] - day[0] + 1)), 1)
+    age = day[-1] - day
+    visits = len(np.unique((age * log.n_users + log.slates.user)[age < _RECENT_DAYS]))
+    visitors = round(visits / min(age[0] + 1, _RECENT_DAYS))
+    return visitors if visitors >= _FEWEST_USERS else None
 
 
 def _distinct(codes: Ints) -> int:

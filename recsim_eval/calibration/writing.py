@@ -69,7 +69,7 @@ def _lines(group: dict[str, Any], indent: str, headings: dict[str, str]) -> Iter
         elif isinstance(value, dict) and (not indent or _needs_lines(value)):
             yield f"{indent}{key}:"
             yield from _lines(value, indent + "  ", headings)
-        elif isinstance(value, list) and value and isinstance(value[0], dict | str):
+        elif isinstance(value, list) and any(isinstance(e, dict) or " " in str(e) for e in value):
             yield f"{indent}{key}:"
             yield from (_entry(entry, indent + "  ") for entry in value)
         else:

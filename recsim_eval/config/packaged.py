@@ -2,18 +2,9 @@
 
 from pathlib import Path
 
-from recsim_eval.core.errors import InputError, suggest
-
 
 def packaged_configs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel holds them inside the package; a checkout, beside it.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
-def packaged_config(name: str) -> Path:
-    configs = packaged_configs()
-    if name not in configs:
-        raise InputError(f'There is no packaged config "{name}". {suggest(name, configs)}')
-    return configs[name]

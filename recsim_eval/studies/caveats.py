@@ -6,6 +6,7 @@ from recsim_eval.core.notices import Notice
 from recsim_eval.core.wording import listing
 from recsim_eval.studies.findings import Findings, has_code
 from recsim_eval.studies.scoring import Record
+from recsim_eval.worlds.sources import Twin
 
 _FEW_CANDIDATES = 5
 
@@ -13,6 +14,8 @@ _FEW_CANDIDATES = 5
 def caveats(findings: Findings, trust: Record | None) -> Iterator[Notice]:
     """`trust` is the primary outcome's."""
     config, ordinary = findings.config, findings.standings.candidates
+    if (twin := config.world.twin) and "showings" not in twin.records:
+        yield Notice("assumed_clicks", _assumed_clicks(twin))
     if len(ordinary) < _FEW_CANDIDATES:
         yield Notice(
             "few_candidates",
@@ -61,6 +64,16 @@ def caveats(findings: Findings, trust: Record | None) -> Iterator[Notice]:
             "were clicked. Use the temporal split to get them.",
         )
     yield from _unanswered(findings)
+
+
+def _assumed_clicks(twin: Twin) -> str:
+    start = "The real log shows no slates, so CTR here assumes that people click on what they"
+    if "ratings" not in twin.records:
+        return f"{start} tend to pick. That favours models of picking, and its level means little."
+    own, other = "would rate highly", "choices"
+    if twin.clicks_follow == "choices":
+        own, other = "tend to pick", "ratings"
+    return f"{start} {own}. Try world.twin.clicks_follow={other}: the winner may change."
 
 
 def _unanswered(findings: Findings) -> Iterator[Notice]:

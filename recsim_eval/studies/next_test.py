@@ -59,14 +59,9 @@ def _noise(findings: Findings, outcome: str) -> _Noise:
     daily = findings.tables["retention"]
     return _Noise(
         _median(errors**2 / (1 / users).add(1 / in_control, level="replicate")),
-        _median((_log_width(first_day) / _log_width(tests)) ** 2),
+        _median((first_day["cumulative_detectable_lift"] / detectable) ** 2),
         daily.loc[daily["candidate"] == findings.config.control, "value"].mean(),
     )
-
-
-def _log_width(lifts: pd.DataFrame) -> pd.Series:
-    width: pd.Series = np.log((1 + lifts["lift_high"]) / (1 + lifts["lift_low"]))
-    return width
 
 
 def _median(values: pd.Series) -> float:

@@ -64,7 +64,7 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), harmed=
         "planning": each_outcome(
             arms.assign(detectable_lift=reach, detectable_lift_adjusted=reach)
         ),
-        "lift_by_day": each_outcome(arms.assign(day=1, lift_low=0.0, lift_high=np.exp(3**0.5) - 1)),
+        "lift_by_day": each_outcome(arms.assign(day=1, cumulative_detectable_lift=3**0.5 * reach)),
         "retention": long(np.full(truth.shape, 0.5)),
     } | dict(tables)
     online = tables["online"]

@@ -47,7 +47,7 @@ def make_twin(
             f"{label} says neither who clicked nor what was passed over, so there is nobody to "
             "make a twin of. Name the column with --column user=HEADER, or leave out --twin."
         )
-    visitors = visitors_per_day(log)
+    visitors = visitors_per_day(log, form)
     log, assumed = on_own_clock(log, form, stream.child("clock").generator())
     fit = fit_twin(_priced(log), form, stream, progress)
     assumed += assumptions(fit)

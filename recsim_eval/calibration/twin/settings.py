@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recsim_eval.calibration.settings import Setting
+from recsim_eval.calibration.settings import Setting, real_traffic
 from recsim_eval.calibration.twin.fitting import TwinFit
 from recsim_eval.config.defaults import USUAL_CANDIDATES
 from recsim_eval.core.arrays import Ints
@@ -39,7 +39,9 @@ def pace_of(fit: TwinFit) -> Pace:
     return Pace(prior + counts, np.full(len(counts), 1 / (prior + mean)))
 
 
-def study_settings(fit: TwinFit, folder: str, seed: int, visitors_per_day: int) -> dict[str, Any]:
+def study_settings(
+    fit: TwinFit, folder: str, seed: int, visitors_per_day: int | None
+) -> dict[str, Any]:
     log, form = fit.log, fit.form
     logging: dict[str, Any] = {
         "days": Setting(int(log.end)) if form.times else int(log.end),
@@ -60,9 +62,7 @@ def study_settings(fit: TwinFit, folder: str, seed: int, visitors_per_day: int) 
         logging["policy"] = Setting(fit.logger.policy)
     rewards = ["click", "conversion"][: 1 + fit.sells] if form.showings else []
     settings["offline"] = {"rewards": rewards}
-    settings["online"] = {"guardrails": []}
-    if form.times and form.users:
-        settings["online"]["users_per_day"] = Setting(visitors_per_day)
+    settings["online"] = {"guardrails": []} | real_traffic(visitors_per_day)
     return settings
 
 
