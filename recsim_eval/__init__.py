@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from recsim_eval.ope.files.evaluation import EvaluationResult as EvaluationResult
     from recsim_eval.ope.files.evaluation import evaluate as evaluate
     from recsim_eval.readers.logs import read_log as read_log
+    from recsim_eval.readers.options import reading as reading
 
 __version__ = "0.1.0"
 
@@ -52,6 +53,7 @@ _HOME = {
     "fit": "api.models",
     "load": "api.studies",
     "read_log": "readers.logs",
+    "reading": "readers.options",
     "run": "api.studies",
     "run_sweep": "api.sweeps",
     "simulate": "api.studies",

@@ -55,7 +55,9 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def reading_as_stated(args: argparse.Namespace) -> AbstractContextManager[None]:
-    """Apply those options to every file that is read inside the block."""
+    """Apply those options, if the command has them, to every file that the block reads."""
+    if "missing_marks" not in args:
+        return reading()
     missing: dict[str, list[str]] = {}
     for text in args.missing_marks or ():
         column, equals, mark = text.partition("=")

@@ -14,8 +14,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from recsim_eval import __version__
+from recsim_eval.cli.columns import add_reading_options, reading_as_stated
 from recsim_eval.cli.output import tell
 from recsim_eval.core.errors import DataWarning, InputError
+from recsim_eval.core.own_code import showing_warnings_once
 
 COMMANDS = (
     "init",
@@ -29,6 +31,7 @@ COMMANDS = (
     "sweep",
     "report",
 )
+_READ_TABLES = ("calibrate", "metrics", "evaluate", "abtest", "validate")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,6 +54,8 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=module.HELP, description=module.__doc__, allow_abbrev=False
         )
         module.add_arguments(command)
+        if name in _READ_TABLES:
+            add_reading_options(command)
         command.set_defaults(run=module.run)
     return parser
 
@@ -64,7 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", DataWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             args = build_parser().parse_args(argv)
-            return int(args.run(args) or 0)
+            with reading_as_stated(args), showing_warnings_once():
+                return int(args.run(args) or 0)
     except InputError as error:
         tell(f"error: {error}")
         return 2

@@ -58,8 +58,8 @@ class UserFiles:
     def _digest(self, part: Outside) -> str:
         if isinstance(part, FileSpec):
             path = locate(part.location.resolve())[0]
-            files = path.rglob("*") if path.is_dir() else [path]
-            return self._keep(path.parent, filter(Path.is_file, files))
+            held = path.rglob("*") if path.is_dir() else [path]
+            return self._keep(path.parent, filter(Path.is_file, held))
         target = part.load()
         module = part.label.partition(":")[0]
         digests = [] if isinstance(part.target, str) else list(_definition(target))
