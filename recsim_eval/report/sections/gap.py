@@ -21,8 +21,12 @@ STEPS = {
     "exposure_bias": ("Exposure bias", "Had every item also been shown alike"),
     "metric": ("The metric's form", "With expected clicks in place of the metric"),
     "dynamics": ("Users changing", "With users free to change, leave and return"),
+    "repetition": ("Repetition", "With users tiring of items that they passed over"),
+    "context": ("Context", "With the device and the hour changing what users want"),
+    "intent": ("Intent", "With a goal in each session"),
     "serving": ("Serving", "With the retraining and exploration of the online test"),
     "objective": ("The objective", "With {outcome} as the goal in place of clicks"),
+    "organic": ("Organic sales", "With every sale counted, and not only those after a click"),
     "ab_noise": ("A/B noise", "With one A/B test in place of the truth"),
 }
 _COLOURS = {"Agreement": marks.INK, "Gained": marks.BLUE, "Lost": marks.ORANGE}

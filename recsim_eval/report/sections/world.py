@@ -30,6 +30,7 @@ _PARTS = {
     "repetition": ("Repetition", "How much less an item attracts once seen and passed over."),
     "context": ("Context", "How device and hour change attention and taste."),
     "organic": ("Organic", "What users find and buy without the recommender."),
+    "features": ("Features", "What the log is told of each user and item, with noise."),
     "response": ("Responses", "Your own model of what attracts and pleases."),
     "matrix": ("The matrix", "Real people's answers to every item, and how they become clicks."),
     "twin": ("The twin", "The source log's users and items, and what was learnt about them."),
