@@ -1,18 +1,20 @@
 """Sets calibrated and default worlds' logs beside MovieLens and Open Bandit. See README.md."""
 
-import os
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+import harness
+
 import recsim_eval
 
-HERE = Path(__file__).resolve().parent
-DATA = Path(os.environ.get("RECSIM_EVAL_DATA", HERE.parents[2] / "shared" / "data"))
 SEEDS = (1, 2, 3)
 HALVES = 200
+WORLDS = ("calibrated", "default")
 
 
 def gini(counts):
@@ -52,9 +54,9 @@ def rows_of(log):
 
 def compare(name, measure, default_logs):
     rng, started = np.random.default_rng(0), time.process_time()
-    calibration = recsim_eval.calibrate(DATA / name)
+    calibration = recsim_eval.calibrate(harness.public_data(name))
     print(f"{name}: calibrated in {time.process_time() - started:.0f} CPU seconds")
-    log = recsim_eval.read_log(DATA / name)
+    log = recsim_eval.read_log(harness.public_data(name))
     rows = rows_of(log)
 
     def over(logs):
@@ -74,25 +76,39 @@ def compare(name, measure, default_logs):
     return table.join(held_out.add_prefix("held_out_")).rename_axis("statistic").reset_index()
 
 
-def main():
-    if absent := [name for name in LOGS if not (DATA / name).is_file()]:
-        print(f"Skipped: {DATA / absent[0]} is absent. Set RECSIM_EVAL_DATA to the data folder.")
-        return
-    default_logs = [rows_of(recsim_eval.simulate({"seed": seed})) for seed in SEEDS]
-    table = pd.concat(compare(name, measure, default_logs) for name, measure in LOGS.items())
-    table = table.set_index(["log", "statistic"])
-    table.to_csv(HERE / "results.csv", float_format="%.4g")
-    print(table.to_string(float_format="{:.4g}".format))
-    criteria = {
-        "every calibrated statistic passes": table["calibrated_passes"].all(),
-        "the default fails on every log": not table.groupby("log")["default_passes"].all().any(),
-        "no held-out check differs": table["held_out_verdict"]
-        .isin(["close", "within noise"])
-        .all(),
+def findings(table):
+    table.index = table["log"].str.removesuffix(".csv") + ": " + table["statistic"]
+    short = table[["real", "low", "high", "calibrated", "calibrated_sd", "default"]].join(
+        table[["held_out_real", "held_out_simulated"]]
+    )
+    text = short.map("{:.3g}".format)
+    cells = {
+        "Real (95% interval)": text["real"] + " (" + text["low"] + " to " + text["high"] + ")",
+        "Calibrated (sd)": text["calibrated"] + " (" + text["calibrated_sd"] + ")",
+        "Default": text["default"],
+        "Held out: real, simulated": text["held_out_real"] + ", " + text["held_out_simulated"],
+        "Its verdict": table["held_out_verdict"],
     }
-    for claim, met in criteria.items():
-        print(f"{'Met' if met else 'NOT MET'}: {claim}.")
+    passes, kept = table["calibrated_passes"], table["held_out_verdict"] != "differs"
+    fails = ~table.groupby("log")["default_passes"].all()
+    ratios = {world: (table[world] / table["real"]).to_frame().T for world in WORLDS}
+    return harness.Findings(
+        [harness.markdown(pd.DataFrame(cells), "Statistic")],
+        [
+            harness.Criterion(claim, bool(met.all()), f"{met.sum()} of {len(met)} {units}")
+            for claim, met, units in (
+                ("The calibrated world matches", passes, "statistics do"),
+                ("The default world does not", fails, "logs show that"),
+                ("The fit carries over to held-out halves", kept, "statistics do"),
+            )
+        ],
+        harness.dots(ratios, "Simulated over real", "~g", rule=1),
+        "Each statistic, relative to the real log's",
+        "The standard deviation is over the three seeds.",
+    )
 
 
-if __name__ == "__main__":
-    main()
+if __name__ == "__main__" and all(map(harness.public_data, LOGS)):
+    default_logs = [rows_of(recsim_eval.simulate({"seed": seed})) for seed in SEEDS]
+    tables = [compare(name, measure, default_logs) for name, measure in LOGS.items()]
+    harness.report(findings(pd.concat(tables, ignore_index=True)), __file__)
