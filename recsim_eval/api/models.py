@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recsim_eval.config.load import validate_recommender
+from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import RatingPredictor
@@ -13,6 +14,7 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.recommenders.base import Fitter
 from recsim_eval.recommenders.fitted import FittedModel, FittedPredictor
 from recsim_eval.studies.precomputed import read_scores
+from recsim_eval.studies.scoring import tuner_on
 
 
 def fit(recommender: str | Mapping[str, Any], log: Log, *, seed: int = 0) -> FittedModel:
@@ -25,6 +27,9 @@ def fit(recommender: str | Mapping[str, Any], log: Log, *, seed: int = 0) -> Fit
     if not isinstance(log, Log):
         raise InputError(f"fit needs a Log, not {type(log).__name__}. Make one with read_log.")
     spec, stream = validate_recommender(recommender, log.n_items), Stream.from_seed(seed)
+    spec, tried = tuner_on(log, OfflineSpec(), stream, horizon_days=log.end - log.start).settle(
+        spec
+    )
     model = Fitter(log, stream, read_scores=read_scores).fit(spec)
     form = FittedPredictor if isinstance(model, RatingPredictor) else FittedModel
-    return form(model, log, pd.DataFrame())
+    return form(model, log, pd.DataFrame(tried))

@@ -12,24 +12,26 @@ import pandas as pd
 
 from recsim_eval.abtest.means import linearise
 from recsim_eval.abtest.outcomes import summarise
-from recsim_eval.core.arrays import Ints
+from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model
-from recsim_eval.core.ranking import top_items
+from recsim_eval.core.ranking import top_for_requests, top_items
+from recsim_eval.core.requests import reacts
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import Deployment, Replayable
 from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Uniform
 from recsim_eval.studies.agreement import WITHOUT
+from recsim_eval.studies.replays import replayed_accuracy
 from recsim_eval.studies.scoring import OfflineStudy, Record
 from recsim_eval.studies.trials import Trials
 
-_MOST_REPLAYS = 40
 _FRESH_SHARE_OF_LOG = 0.25
 _USERS_PER_BLOCK = 20_000
 
 
 def ladder_scores(
     offline: OfflineStudy,
+    log: Log,
     deployment: Replayable,
     at_cut: Platform | None,
     at_end: Platform,
@@ -37,11 +39,13 @@ def ladder_scores(
 ) -> pd.DataFrame:
     """Each candidate's score at each step. A score with no metric holds for every metric."""
     records: list[Record] = []
-    for step, (users, items) in _replayed_clicks(offline, deployment, at_cut, at_end, stream):
-        for name, ranked in offline.ranked.items():
+    until = at_end.time * (1 if at_cut else 1 + _FRESH_SHARE_OF_LOG)
+    past = offline.split.train if at_cut else log
+    for step, server, start in _steps(deployment, at_cut or at_end, fresh=at_cut is None):
+        for name, metrics in replayed_accuracy(offline, server, start, past, until, stream).items():
             records += [
                 {"step": step, "candidate": name, "metric": metric, "value": value}
-                for metric, value in offline.scoreboard.accuracy(ranked, users, items).items()
+                for metric, value in metrics.items()
             ]
     plain = at_end.without(at_end.world.causes)
     records += [
@@ -74,47 +78,30 @@ def attributed_scores(incrementality: pd.DataFrame) -> pd.DataFrame:
     return scores.rename(columns={"outcome": "metric", "attributed": "value"})
 
 
-def _replayed_clicks(
-    offline: OfflineStudy,
-    deployment: Replayable,
-    at_cut: Platform | None,
-    at_end: Platform,
-    stream: Stream,
-) -> Iterator[tuple[str, tuple[Ints, Ints]]]:
-    start = at_cut or at_end
-    until = at_end.time * (1 if at_cut else 1 + _FRESH_SHARE_OF_LOG)
-    n_clicks = len(offline.split.test.clicks.row)
-    if at_cut is None:
+def _steps(
+    deployment: Replayable, start: Platform, fresh: bool
+) -> Iterator[tuple[str, Replayable, Platform]]:
+    """Each step, with what serves the users in its replay, and the platform that it starts from."""
+    if fresh:
         # Leave-last-out has no moment to replay from, so the ladder moves to fresh traffic first.
-        yield "split", _level_clicks(deployment, start, until, n_clicks, stream)
+        yield "split", deployment, start
     even = replace(start, world=start.world.without_position_bias())
-    yield "position_bias", _level_clicks(deployment, even, until, n_clicks, stream)
+    yield "position_bias", deployment, even
     uniform = Deployment({0.0: (None, Uniform().start(start.slate_size))})
-    yield "exposure_bias", _level_clicks(uniform, even, until, n_clicks, stream)
+    yield "exposure_bias", uniform, even
     for n_on, cause in enumerate(causes := start.world.causes):
-        simpler = even.without(causes[n_on:])
-        yield WITHOUT + cause, _level_clicks(uniform, simpler, until, n_clicks, stream)
-
-
-def _level_clicks(
-    deployment: Replayable, start: Platform, until: float, n_clicks: int, stream: Stream
-) -> tuple[Ints, Ints]:
-    """As many clicks as the real test period had, so that more data is not taken for less bias."""
-    clicks = deployment.replay_clicks(start, until)
-    for replay in range(1, _MOST_REPLAYS):
-        if clicks.shape[1] >= n_clicks:
-            break
-        clicks = np.hstack([clicks, deployment.replay_clicks(start, until, stream.child(replay))])
-    users, items = clicks[:, stream.generator().permutation(clicks.shape[1])[:n_clicks]]
-    return users, items
+        yield WITHOUT + cause, uniform, even.without(causes[n_on:])
 
 
 def frozen_ctr(model: Model, platform: Platform) -> float:
     """Expected clicks per shown item, if users stayed just as they are and kept their pace."""
     world, users = platform.world, platform.arrived()
     users = users[world.due(users, np.inf)]
-    released = platform.release_time <= platform.time
-    slates = top_items(model, users, platform.slate_size, released, platform.barred(users))
+    rule = platform.slate_size, platform.release_time <= platform.time, platform.barred(users)
+    if reacts(model):
+        slates = top_for_requests(model, platform.requests(users), *rule)
+    else:
+        slates = top_items(model, users, *rule)
     pace = world.pace(users)
     clicks = 0.0
     for first in range(0, len(users), _USERS_PER_BLOCK):

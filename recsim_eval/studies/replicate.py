@@ -11,6 +11,7 @@ from recsim_eval.core.activity import Activity
 from recsim_eval.core.log import Log
 from recsim_eval.core.log_files import LogWriter
 from recsim_eval.core.notices import Notice, collecting, warn
+from recsim_eval.core.requests import reacts
 from recsim_eval.core.wording import listing
 from recsim_eval.engine.platform import Platform
 from recsim_eval.studies import exposure
@@ -34,7 +35,7 @@ class Replicate(NamedTuple):
 
 
 def ticks_per_replicate(config: StudyConfig) -> int:
-    return 2 * len(config.candidates) + 3
+    return 3 * len(config.candidates) + 3
 
 
 def run_replicate(
@@ -76,19 +77,27 @@ def _until_the_fork(
 
     horizon_days = min(config.online.retrain_days or config.online.days, config.online.days)
     privileged = oracles_of(platform), platform.world.examination
-    offline = OfflineStudy(log, config.offline, stream, horizon_days, *privileged)
-    for name, spec in config.candidates.items():
-        offline.add(name, spec)
-        tick()
+    offline = OfflineStudy(
+        log, config.offline, stream, horizon_days, *privileged,
+        control=config.control, test_days=config.online.days,
+    )  # fmt: skip
+    for task in (offline.fit, offline.add):
+        for name, spec in config.candidates.items():
+            task(name, spec)
+            tick()
+    _warn_of_reacting(config, offline)
     tables = _offline_tables(offline, log, platform)
     if config.offline.gap_ladder:
         start, luck = next(iter(at_cut), None), stream.child("ladder")
-        tables["_ladder"] = ladder_scores(offline, production.deployment, start, platform, luck)
+        deployment = production.deployment
+        tables["_ladder"] = ladder_scores(offline, log, deployment, start, platform, luck)
     tick()
 
     recent = log.since(max(log.start, log.end - _PRE_PERIOD_DAYS))
+    # A tuned candidate that is retrained in the test keeps the settings that it chose.
+    online = config.online.model_copy(update={"control": config.control})
     return tables, Trials(
-        config,
+        config.model_copy(update={"candidates": offline.specs, "online": online}),
         platform,
         offline.scorers,
         online_policies(config, log, offline.split.train, stream),
@@ -106,16 +115,32 @@ def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict
     _warn_of_unfed_estimators(offline.diagnostics)
     scores = pd.DataFrame(offline.scores)
     metrics = scores[["metric"]].drop_duplicates()
+    estimated, unit = {row["metric"] for row in offline.diagnostics}, offline.scoreboard.judged_per
     return {
         "offline": scores,
         "estimators": pd.DataFrame(offline.diagnostics),
         "_metrics": metrics.assign(
-            lower_is_better=metrics["metric"].map(offline.scoreboard.lower_is_better)
+            lower_is_better=metrics["metric"].map(offline.scoreboard.lower_is_better),
+            judged_per=metrics["metric"].isin(estimated).map({True: "request", False: unit}),
         ),
+        "tuning": pd.DataFrame(offline.tuning),
+        "cold_start": pd.DataFrame(offline.cold_start),
         "exposure_by_day": exposure.exposure_by_day(log),
         "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
         "clicks_by_rank": exposure.clicks_by_rank(log, platform.world.examination, bias),
     }
+
+
+def _warn_of_reacting(config: StudyConfig, offline: OfflineStudy) -> None:
+    """One candidate changes how all the others are judged, which nobody would guess."""
+    names = [name for name, model in offline.scorers.items() if reacts(model)]
+    if names and config.offline.judge == "auto":
+        warn(
+            "judged_per_request",
+            f"Every candidate is judged per request, since the lists of {listing(names)} follow "
+            "the latest clicks. Scores do not compare with those of a study that is judged per "
+            "user. Set offline.judge to choose.",
+        )
 
 
 def _warn_of_unfed_estimators(diagnostics: list[Record]) -> None:

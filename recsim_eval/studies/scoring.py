@@ -11,15 +11,18 @@ from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import warn
-from recsim_eval.core.protocols import Model, Scorer
+from recsim_eval.core.protocols import Model
 from recsim_eval.core.replay import replay_slates
+from recsim_eval.core.requests import reacts
 from recsim_eval.core.stream import Stream
+from recsim_eval.offline.per_request import RequestScoreboard
 from recsim_eval.offline.scoreboard import Ranked, Scoreboard
 from recsim_eval.ope.comparison import lift
 from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
 from recsim_eval.ope.position_bias import PositionBias
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.studies.precomputed import read_scores
+from recsim_eval.studies.tuning import Tuner
 
 Record = dict[str, Any]
 
@@ -46,12 +49,28 @@ def _some_users(log: Log, share: float, stream: Stream) -> Log:
     return log.select((stream.uniform(np.arange(log.n_users)) < share)[log.slates.user])
 
 
+def tuner_on(
+    log: Log,
+    settings: OfflineSpec,
+    stream: Stream,
+    horizon_days: float,
+    oracle: Callable[[str], Model] | None = None,
+    examination: Floats | None = None,
+    test_days: float | None = None,
+) -> Tuner:
+    rest = stream.child("tuning"), horizon_days, oracle, examination
+    return Tuner(
+        settings, lambda own: OfflineStudy(log, own, *rest, test_days=test_days, section="")
+    )
+
+
 class OfflineStudy:
     """Fits candidates on the training period and scores them on the test period.
 
     `horizon_days` is how long a fitted model will be served. `oracle` and `examination` are
     privileged, and are used only where the config asks for them. Forecasts get their lifts over the
     candidate named `control`. `test_days` is the whole test's length, if refits make it longer.
+    Once a candidate reacts, all are judged per request, those added earlier too.
     """
 
     def __init__(
@@ -60,15 +79,21 @@ class OfflineStudy:
         settings: OfflineSpec,
         stream: Stream,
         horizon_days: float,
-        oracle: Callable[[str], Scorer] | None = None,
+        oracle: Callable[[str], Model] | None = None,
         examination: Floats | None = None,
         *,
         control: str | None = None,
         test_days: float | None = None,
+        section: str = "candidates.",
     ) -> None:
         with naming("offline.split"):
             self.split = settings.split.split(log)
-        self.scoreboard = Scoreboard(self.split, settings, stream.child("metrics"))
+        self._settings, self._luck, self._section = settings, stream.child("metrics"), section
+        board = RequestScoreboard if settings.judge == "per_request" else Scoreboard
+        self.scoreboard: Scoreboard = board(self.split, settings, self._luck)
+        self._tuner = tuner_on(
+            self.split.train, settings, stream, horizon_days, oracle, examination, test_days
+        )
         self._fitter = Fitter(self.split.train, stream.child("fit"), oracle, read_scores)
         # Slates that were chosen for holding a click would bias every estimator.
         self._evaluator: OffPolicyEvaluator | None = None
@@ -90,21 +115,42 @@ class OfflineStudy:
                 all_users=share >= 1,
                 refitted=days > horizon_days,
             )
-        self.ranked: dict[str, Ranked] = {}
+        self.specs: dict[str, Recommender] = {}  # with the settings that tuning chose
         self.scorers: dict[str, Model] = {}
+        self.ranked: dict[str, Ranked] = {}
         self.scores: list[Record] = []
         self.diagnostics: list[Record] = []
+        self.tuning: list[Record] = []
+        self.cold_start: list[Record] = []
         self._control = control
         self._forecasts: dict[str, dict[str, tuple[PolicyEstimate, Record]]] = {}
 
+    def fit(self, name: str, spec: Recommender) -> None:
+        """Tune and fit a candidate. Fitting all before any is added saves judging some twice."""
+        with naming(f"{self._section}{name}"):
+            self.specs[name], tried = self._tuner.settle(spec)
+            self.tuning += [{"candidate": name} | row for row in tried]
+            self.scorers[name] = model = self._fitter.fit(self.specs[name])
+        undecided = self._settings.judge == "auto" and self.scoreboard.judged_per == "user"
+        if undecided and reacts(model):
+            self.scoreboard = RequestScoreboard(self.split, self._settings, self._luck)
+            self.scores, self.diagnostics, self.cold_start = [], [], []
+            for earlier in self.ranked:
+                self._judge(earlier)
+
     def add(self, name: str, spec: Recommender) -> None:
-        with naming(f"candidates.{name}"):
-            self.scorers[name] = scorer = self._fitter.fit(spec)
-            self.ranked[name] = self.scoreboard.rank(scorer)
-            for metric, estimate in self.scoreboard.score(self.ranked[name]).items():
+        if name not in self.scorers:
+            self.fit(name, spec)
+        self._judge(name)
+
+    def _judge(self, name: str) -> None:
+        with naming(f"{self._section}{name}"):
+            self.ranked[name] = ranked = self.scoreboard.rank(self.scorers[name])
+            for metric, estimate in self.scoreboard.score(ranked).items():
                 self.scores.append({"candidate": name, "metric": metric, **estimate._asdict()})
+            self.cold_start += [{"candidate": name} | r for r in self.scoreboard.cold_start(ranked)]
             if self._evaluator:
-                self._estimate(name, scorer, self._evaluator)
+                self._estimate(name, self.scorers[name], self._evaluator)
 
     def drop_estimators(self) -> PositionBias | None:
         """Free their memory once every candidate is added, and keep the position bias."""
