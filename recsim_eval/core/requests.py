@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Self, TypeGuard
 import numpy as np
 
 from recsim_eval.core.arrays import Array, Floats, Ints
-from recsim_eval.core.log import Log
+from recsim_eval.core.log import Log, Slates
 from recsim_eval.core.protocols import Model, RequestModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RECENT_CLICKS = 20
+_SESSION_GAP_DAYS = 30 / (24 * 60)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,20 @@ def reacts(model: Model) -> TypeGuard[RequestModel]:
     return isinstance(model, RequestModel) and model.reacts
 
 
+def sessions(slates: Slates, missing: frozenset[str]) -> Ints:
+    """A number for each slate's session, which no other user's has.
+
+    Where a log records none, half an hour's pause ends one. With no times either, a user has one.
+    """
+    user = slates.user.astype(np.int64)
+    if "session" not in missing:
+        return slates.session.astype(np.int64) * (user.max(initial=0) + 1) + user
+    order, numbers = np.argsort(user, kind="stable"), np.empty(len(user), np.int64)
+    paused = (np.diff(slates.time[order], prepend=0) > _SESSION_GAP_DAYS) & ("time" not in missing)
+    numbers[order] = np.cumsum(paused | (np.diff(user[order], prepend=-1) != 0))
+    return numbers
+
+
 def next_requests(log: Log) -> Requests:
     """A request for every user, as if a new session began as the log ends, in its last context."""
     n, slates, clicks = log.n_users, log.slates, log.clicks
@@ -60,7 +75,7 @@ def next_requests(log: Log) -> Requests:
     age = np.arange(len(user)) - np.searchsorted(user, user)
     recent, kept = np.full((n, RECENT_CLICKS), -1, np.int32), age < RECENT_CLICKS
     recent[user[kept], age[kept]] = item[kept]
-    openers = np.unique(slates.session * n + slates.user) % n
+    openers = slates.user[np.unique(sessions(slates, log.missing), return_index=True)[1]]
     last = np.zeros(n, np.int64)
     last[slates.user] = np.arange(log.n_slates)
     return Requests(
@@ -87,13 +102,11 @@ class LoggedRequests:
 
     @classmethod
     def of(cls, past: Log, log: Log) -> Self:
-        user, session, time = (
-            np.concatenate([getattr(part.slates, name) for part in (past, log)])
-            for name in ("user", "session", "time")
-        )
+        slates = Slates._make(map(np.concatenate, zip(past.slates, log.slates, strict=True)))
+        user, time = slates.user, slates.time
         clicked_in = np.concatenate([past.clicks.slate, past.n_slates + log.clicks.slate])
         items = np.concatenate([past.clicks.item, log.clicks.item])
-        key = session.astype(np.int64) * log.n_users + user
+        key = sessions(slates, log.missing)
         _, opener, visit = np.unique(key, return_index=True, return_inverse=True)
         in_time, nth_visit = np.argsort(opener), np.empty(len(opener), np.int64)
         nth_visit[in_time] = earlier_in_group(user[opener[in_time]])

@@ -8,7 +8,7 @@ import numpy as np
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.core.log import Log
-from recsim_eval.core.requests import Requests, next_requests
+from recsim_eval.core.requests import Requests, next_requests, sessions
 from recsim_eval.recommenders.scorers import click_counts
 
 
@@ -98,7 +98,7 @@ class SimilarSessions(_Reacting):
 
     @classmethod
     def of(cls, log: Log, clicks: int, neighbours: int, sample: int) -> Self:
-        key = log.slates.session[log.clicks.slate].astype(np.int64) * log.n_users + log.clicks.user
+        key = sessions(log.slates, log.missing)[log.clicks.slate]
         _, from_end, session = np.unique(key[::-1], return_index=True, return_inverse=True)
         age = np.argsort(np.argsort(from_end))[session[::-1]]  # the latest session is 0
         item, age = np.divmod(
@@ -129,15 +129,13 @@ def _vote(
 ) -> Ints:
     lists = np.empty((len(recent), k), np.int32)
     similarity, votes = np.zeros(len(items_of.offsets) - 1), np.zeros(len(popular))
-    sessions, items = np.empty(len(similarity), np.int32), np.empty(len(votes), np.int32)
+    found, items = np.empty(len(similarity), np.int32), np.empty(len(votes), np.int32)
     for row in range(len(recent)):
         n_sessions = n_items = 0
         for age, item in enumerate(recent[row]):
             if item >= 0:
-                n_sessions = _add(
-                    sessions_of, item, 1 / (age + 1), similarity, sessions, n_sessions
-                )
-        for session in _best(sessions[:n_sessions], similarity, neighbours):
+                n_sessions = _add(sessions_of, item, 1 / (age + 1), similarity, found, n_sessions)
+        for session in _best(found[:n_sessions], similarity, neighbours):
             n_items = _add(items_of, session, similarity[session], votes, items, n_items)
         for item in recent[row]:
             if item >= 0:
@@ -153,7 +151,7 @@ def _vote(
             if votes[item] == 0:
                 lists[row, size] = item
                 size += 1
-        similarity[sessions[:n_sessions]] = 0
+        similarity[found[:n_sessions]] = 0
         votes[items[:n_items]] = 0
     return lists
 

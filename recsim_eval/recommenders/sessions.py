@@ -6,10 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from recsim_eval.core.log import Log
+from recsim_eval.core.notices import warn
 from recsim_eval.core.protocols import RequestModel
-from recsim_eval.core.requests import RECENT_CLICKS, next_requests
+from recsim_eval.core.requests import RECENT_CLICKS, next_requests, sessions
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.scorers import click_counts
+
+_FEW_CLICKS = 100  # as in a short warm-up, from which no model learns much
 
 
 class Markov(Recommender):
@@ -31,7 +34,7 @@ class Markov(Recommender):
 
         order = np.argsort(log.clicks.user, kind="stable")
         user, item = log.clicks.user[order], log.clicks.item[order]
-        session = log.slates.session[log.clicks.slate[order]] * self.within_sessions
+        session = sessions(log.slates, log.missing)[log.clicks.slate[order]] * self.within_sessions
         pairs: Any = csr_matrix((log.n_items, log.n_items))
         for gap in range(1, self.steps + 1):
             same = (user[gap:] == user[:-gap]) & (session[gap:] == session[:-gap])
@@ -55,4 +58,11 @@ class SessionKnn(Recommender):
     def fit(self, log: Log, rng: np.random.Generator) -> RequestModel:
         from recsim_eval.recommenders.sequences import SimilarSessions
 
-        return SimilarSessions.of(log, self.clicks, self.neighbours, self.sample)
+        model = SimilarSessions.of(log, self.clicks, self.neighbours, self.sample)
+        if len(log.clicks.row) > _FEW_CLICKS and not len(model.items_of.column):
+            warn(
+                "no_sessions",
+                "No session in session_knn's training data has clicks on two items, so it ranks by "
+                "popularity alone. markov can learn across sessions.",
+            )
+        return model

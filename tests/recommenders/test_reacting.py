@@ -5,10 +5,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsim_eval import fit
+from recsim_eval import DataWarning, fit
+from recsim_eval.core.log_builder import build_log
+from recsim_eval.core.requests import next_requests
 from tests.recommenders.helpers import log_of_sequences
 
 ITEMS = 7
@@ -59,3 +62,17 @@ def test_session_knn_sums_the_votes_of_the_most_similar_sessions(clicks, latest,
         assert sorted(ranking) == list(range(ITEMS))
         assert falls(votes[ranking])
         assert all(counts[a] >= counts[b] for a, b in pairwise(ranking[votes[ranking] == 0]))
+
+
+def test_in_a_log_without_sessions_half_an_hours_pause_ends_one():
+    minutes = np.array([0, 29, 60, 61, 62, 500])
+    log = build_log(
+        {"user": [0, 0, 0, 1, 2, 3], "item": [0, 1, 2, 2, 2, 0], "time": minutes / 1440}
+    )
+    assert fit("session_knn", log).recommend([3], 1).item() == 1
+    assert next_requests(log).session.tolist() == [2, 1, 1, 1]
+
+
+def test_session_knn_says_when_it_has_nothing_to_learn_from():
+    with pytest.warns(DataWarning, match="popularity alone"):
+        fit("session_knn", log_of_sequences([[1]] * 200, ITEMS))
