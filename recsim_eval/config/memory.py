@@ -1,6 +1,7 @@
 """How much memory a config will need, worked out before anything is drawn."""
 
 import os
+from math import ceil
 from pathlib import Path
 
 from recsim_eval.config.study import StudyConfig
@@ -37,10 +38,14 @@ def bytes_needed(config: StudyConfig, log_only: bool) -> dict[str, float]:
     day_of_log = slates_per_day(config) * (15 * logging.slate_size + 4 * depth + 50)
     per_user = 200 + 16 * world.dimensions + 8 * world.categories + 4 * depth
     models = logging.recommender.parts() if log_only else config.recommenders()
+    # The logger's earlier models are kept for replays. Vectors are held twice, to search them.
+    refits = ceil(logging.days / (logging.retrain_days or logging.days)) * (depth > 0)
+    held = [*models, *logging.recommender.parts() * refits]
+    vectors = sum(getattr(model, "factors", 0) + 2 for model in held)
     needs = {
         "the program": _PROGRAM_BYTES,
-        "users": world.users * per_user,
-        "items": world.items * (2000 + 8 * world.dimensions),
+        "users": world.users * (per_user + 4 * vectors),
+        "items": world.items * ((300 if log_only else 900) + 8 * world.dimensions + 8 * vectors),
         "items × items models": sum(model.quadratic_bytes(world.items) for model in models),
         "the log": day_of_log * (2 + 1.2 * max(logging.days, logging.warmup_days)),
     }

@@ -1,6 +1,8 @@
 """The online half of a study: the truth from forks, the A/B test, and interleaving."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,16 @@ from recsim_eval.abtest.interleaving import analyse_interleaving
 from recsim_eval.abtest.outcomes import OUTCOMES, Summary, summarise
 from recsim_eval.abtest.simulated import analyse_experiment
 from recsim_eval.core.activity import Activity
-from recsim_eval.core.arrays import Bools
+from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.estimate import linearise
+from recsim_eval.core.protocols import Model
+from recsim_eval.recommenders.base import Recommender
+from recsim_eval.studies.crew import Crew
 from recsim_eval.studies.incrementality import incrementality
 from recsim_eval.studies.scoring import Record, naming
 from recsim_eval.studies.trials import Trials
+
+T = TypeVar("T")
 
 _FIRST_COLUMNS = [
     "candidate", "outcome", "source", "value", "low", "high",
@@ -23,47 +30,98 @@ _FIRST_COLUMNS = [
 ]  # fmt: skip
 
 
-def measure_online(trials: Trials, tick: Callable[[], None]) -> dict[str, pd.DataFrame]:
-    control, forks, again = trials.config.control, {}, []
-    organic, credit = trials.config.world.organic, []
-    holdout = summarise(trials.holdout("truth")) if organic and organic.is_on else None
-    for name in trials.scorers:
-        with naming(f"candidates.{name}"):
-            shortlist = trials.shortlist(name, trials.users)
-            attributed, activity = trials.attributed_and_all(name, shortlist, "truth")
-            forks[name] = summarise(activity)
-            if holdout:
-                credit += incrementality(name, summarise(attributed), forks[name], holdout)
-            del attributed, activity
-            for outcome, values in summarise(trials.everyone(name, shortlist, "again")).items():
-                again.append(
-                    {"candidate": name, "outcome": outcome, "value": linearise(*values)[0]}
-                )
-        tick()
-    truth = pd.DataFrame(
-        {"candidate": name, "source": "truth", **record}
-        for name, fork in forks.items()
-        for record in compare_forks(fork, forks[control])
-    )
-    tables = _ab_test(trials, truth)
-    online = pd.concat([truth, tables["online"].assign(source="abtest")], ignore_index=True)
-    extras = [column for column in tables["online"] if column not in _FIRST_COLUMNS]
-    tables["online"] = online[[*_FIRST_COLUMNS, *extras]]
-    tables["_truth_again"] = pd.DataFrame(again)
-    tables["incrementality"] = pd.DataFrame(credit)
-    tables["_differences"] = _differences(forks)
-    if trials.config.online.interleaving:
-        tables["interleaving"] = pd.DataFrame(_interleaving(trials, forks))
-    return tables
+class _Forks(NamedTuple):
+    """Gives the results of one candidate's forks, when asked."""
+
+    truth: Callable[[], tuple[Summary, Summary | None]]  # all outcomes, and the attributed ones
+    again: Callable[[], list[Record]]
 
 
-def _ab_test(trials: Trials, truth: pd.DataFrame) -> dict[str, pd.DataFrame]:
+class OnlineStudy:
+    """Hands a candidate's forks to the crew as soon as it is added."""
+
+    def __init__(self, trials: Trials, crew: Crew, tick: Callable[[], None]) -> None:
+        self.trials, self._crew, self._tick = trials, crew, tick
+        self._forks: dict[str, _Forks] = {}
+        self._organic = bool(trials.config.world.organic and trials.config.world.organic.is_on)
+
+    def add(self, name: str, spec: Recommender, model: Model) -> None:
+        self.trials = trials = self.trials.joined_by(name, spec, model)
+        shortlist = self.submit([name], lambda: trials.shortlist(name, trials.users))
+
+        def truth() -> tuple[Summary, Summary | None]:
+            attributed, activity = trials.attributed_and_all(name, shortlist(), "truth")
+            self._tick()
+            return summarise(activity), summarise(attributed) if self._organic else None
+
+        def again() -> list[Record]:
+            summary = summarise(trials.everyone(name, shortlist(), "again"))
+            self._tick()
+            return [
+                {"candidate": name, "outcome": outcome, "value": linearise(*values)[0]}
+                for outcome, values in summary.items()
+            ]
+
+        self._forks[name] = _Forks(self.submit([name], truth), self.submit([name], again))
+
+    def submit(self, names: Iterable[str], work: Callable[[], T]) -> Callable[[], T]:
+        """A task that calls these candidates' models."""
+        specs = (self.trials.config.candidates[name] for name in names)
+        return self._crew.unless_own_code(*specs).submit(work)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        trials, names, config = self.trials, list(self._forks), self.trials.config
+        arm = assign(trials.users, config.online.shares(names), trials.stream.child("assignment"))
+        split = self.submit(names, partial(trials.split, arm))
+        drafts = {
+            name: self.submit(
+                [name, config.control], partial(trials.interleave, name, config.control)
+            )
+            for name in names
+            if config.online.interleaving and name != config.control
+        }
+        forks, again, credit = self._gather()
+        truth = pd.DataFrame(
+            {"candidate": name, "source": "truth", **record}
+            for name, fork in forks.items()
+            for record in compare_forks(fork, forks[config.control])
+        )
+        tables = _ab_test(trials, arm, split(), truth)
+        online = pd.concat([truth, tables["online"].assign(source="abtest")], ignore_index=True)
+        extras = [column for column in tables["online"] if column not in _FIRST_COLUMNS]
+        return tables | {
+            "online": online[[*_FIRST_COLUMNS, *extras]],
+            "_truth_again": pd.DataFrame(again),
+            "incrementality": pd.DataFrame(credit),
+            "_differences": _differences(forks),
+            "interleaving": pd.DataFrame(
+                {"candidate": name}
+                | analyse_interleaving(*draft(), forks[name], forks[config.control], config.online)
+                for name, draft in drafts.items()
+            ),
+        }
+
+    def _gather(self) -> tuple[dict[str, Summary], list[Record], list[Record]]:
+        holdout = summarise(self.trials.holdout("truth")) if self._organic else None
+        forks, again, credit = {}, [], []
+        for name in list(self._forks):
+            pending = self._forks.pop(name)  # which frees its shortlist
+            with naming(f"candidates.{name}"):
+                forks[name], attributed = pending.truth()
+                again += pending.again()
+            if attributed and holdout:
+                credit += incrementality(name, attributed, forks[name], holdout)
+        return forks, again, credit
+
+
+def _ab_test(
+    trials: Trials, arm: Ints, activity: Activity, truth: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
     config, names = trials.config, list(trials.scorers)
-    arm = assign(trials.users, config.online.shares(names), trials.stream.child("assignment"))
     keys = zip(truth["candidate"], truth["outcome"], strict=True)
     unsure = truth.loc[~(truth["p_value"] <= 0.05), ["candidate", "outcome"]]
     return analyse_experiment(
-        trials.split(arm),
+        activity,
         arm,
         names,
         config.control,
@@ -98,13 +156,3 @@ def _differences(forks: Mapping[str, Summary]) -> pd.DataFrame:
         variance = np.maximum(own[:, None] + own - 2 * covariance, 0).ravel()
         blocks.append(pairs.to_frame(index=False).assign(outcome=outcome, variance=variance))
     return pd.concat(blocks, ignore_index=True)
-
-
-def _interleaving(trials: Trials, forks: Mapping[str, Summary]) -> list[Record]:
-    control, settings = trials.config.control, trials.config.online
-    return [
-        {"candidate": name}
-        | analyse_interleaving(*trials.interleave(name, control), fork, forks[control], settings)
-        for name, fork in forks.items()
-        if name != control
-    ]

@@ -1,6 +1,8 @@
 """One replicate of a study: a world, its log, the offline scores, and the online test."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +17,10 @@ from recsim_eval.core.requests import reacts
 from recsim_eval.core.wording import listing
 from recsim_eval.engine.platform import Platform
 from recsim_eval.studies import exposure
+from recsim_eval.studies.crew import Crew
 from recsim_eval.studies.ladder import attributed_scores, ladder_scores, live_scores
 from recsim_eval.studies.logging_period import oracles_of, start_production
-from recsim_eval.studies.online import measure_online
+from recsim_eval.studies.online import OnlineStudy
 from recsim_eval.studies.real_offline import score_on_real_log
 from recsim_eval.studies.scoring import OfflineStudy, Record, replicate_stream
 from recsim_eval.studies.trials import Trials, online_policies
@@ -35,7 +38,7 @@ class Replicate(NamedTuple):
 
 
 def ticks_per_replicate(config: StudyConfig) -> int:
-    return 3 * len(config.candidates) + 3
+    return 4 * len(config.candidates) + 4
 
 
 def run_replicate(
@@ -43,13 +46,22 @@ def run_replicate(
     index: int,
     log_folder: Path | None = None,
     tick: Callable[[], None] = lambda: None,
+    threads: int = 1,
 ) -> Replicate:
-    with one_thread(), collecting() as notices:
-        tables, trials = _until_the_fork(config, index, log_folder, tick)
-        tables |= measure_online(trials, tick)
+    """The tables are the same on any number of threads."""
+    with one_thread(), collecting() as notices, Crew.of(threads) as crew:
+        crew = crew.unless_own_code(config.world, config.logging, config.online)
+        tables, online = _until_the_fork(config, index, log_folder, tick, crew)
+        trials = online.trials
+        live = [
+            online.submit([name], partial(live_scores, replace(trials, scorers={name: model})))
+            for name, model in trials.scorers.items()
+            if config.offline.gap_ladder
+        ]
+        tables |= online.tables()
         if config.offline.gap_ladder:
-            live = live_scores(trials), attributed_scores(tables["incrementality"])
-            tables["_ladder"] = pd.concat([tables["_ladder"], *filter(len, live)])
+            steps = *(scores() for scores in live), attributed_scores(tables["incrementality"])
+            tables["_ladder"] = pd.concat([tables["_ladder"], *filter(len, steps)])
         if config.world.twin and index == 0:
             tables["real_offline"] = score_on_real_log(config)
         tick()
@@ -60,9 +72,9 @@ def run_replicate(
 
 
 def _until_the_fork(
-    config: StudyConfig, index: int, log_folder: Path | None, tick: Callable[[], None]
-) -> tuple[dict[str, pd.DataFrame], Trials]:
-    """Everything that needs the log, whose memory is then free for the forks."""
+    config: StudyConfig, index: int, log_folder: Path | None, tick: Callable[[], None], crew: Crew
+) -> tuple[dict[str, pd.DataFrame], OnlineStudy]:
+    """Everything that needs the log. On one thread, its memory is then free for the forks."""
     stream, days = replicate_stream(config.seed, index), config.logging.days
     production = start_production(config, stream)
     platform, at_cut = production.platform, list[Platform]()
@@ -70,42 +82,60 @@ def _until_the_fork(
         production.at(cut, lambda: at_cut.append(platform.fork()))
     unfinished = production.run()
     log = unfinished.before(float(days))
-    if log_folder:
-        with LogWriter(log_folder, log.end) as writer:
-            writer.write(log)
     tick()
 
     horizon_days = min(config.online.retrain_days or config.online.days, config.online.days)
     privileged = oracles_of(platform), platform.world.examination
-    offline = OfflineStudy(
-        log, config.offline, stream, horizon_days, *privileged,
-        control=config.control, test_days=config.online.days,
+    prepared = crew.unless_own_code(config.offline).submit(
+        lambda: OfflineStudy(
+            log, config.offline, stream, horizon_days, *privileged,
+            control=config.control, test_days=config.online.days,
+        )
     )  # fmt: skip
-    for task in (offline.fit, offline.add):
-        for name, spec in config.candidates.items():
-            task(name, spec)
-            tick()
-    _warn_of_reacting(config, offline)
-    tables = _offline_tables(offline, log, platform)
+    if log_folder:
+        with LogWriter(log_folder, log.end) as writer:
+            writer.write(log)
+    shown = {
+        "exposure_by_day": exposure.exposure_by_day(log),
+        "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
+    }
+    recent = log.since(max(log.start, log.end - _PRE_PERIOD_DAYS))
+    pre_period, offline = Activity.from_log(recent, platform.arrived()), prepared()
+    tick()
+
+    trials = Trials(
+        config,
+        platform,
+        scorers={},
+        policies=online_policies(config, log, offline.split.train, stream),
+        stream=stream.child("online"),
+        pre_period=pre_period,
+        recorder=production.recorder,
+        past=unfinished if config.online.retrain_days else None,
+    )
+    online = OnlineStudy(trials, crew, tick)
+    _judge_candidates(config, offline, online, tick)
+    tables = _offline_tables(offline, log, platform) | shown
     if config.offline.gap_ladder:
         start, luck = next(iter(at_cut), None), stream.child("ladder")
         deployment = production.deployment
         tables["_ladder"] = ladder_scores(offline, log, deployment, start, platform, luck)
     tick()
+    return tables, online
 
-    recent = log.since(max(log.start, log.end - _PRE_PERIOD_DAYS))
-    # A tuned candidate that is retrained in the test keeps the settings that it chose.
-    online = config.online.model_copy(update={"control": config.control})
-    return tables, Trials(
-        config.model_copy(update={"candidates": offline.specs, "online": online}),
-        platform,
-        offline.scorers,
-        online_policies(config, log, offline.split.train, stream),
-        stream.child("online"),
-        pre_period=Activity.from_log(recent, platform.arrived()),
-        recorder=production.recorder,
-        past=unfinished if config.online.retrain_days else None,
-    )
+
+def _judge_candidates(
+    config: StudyConfig, offline: OfflineStudy, online: OnlineStudy, tick: Callable[[], None]
+) -> None:
+    """This thread fits and scores them in turn, while any others serve them on forks."""
+    for name, spec in config.candidates.items():
+        offline.fit(name, spec)
+        online.add(name, offline.specs[name], offline.scorers[name])
+        tick()
+    for name, spec in config.candidates.items():
+        offline.add(name, spec)
+        tick()
+    _warn_of_reacting(config, offline)
 
 
 def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict[str, pd.DataFrame]:
@@ -125,8 +155,6 @@ def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict
         ),
         "tuning": pd.DataFrame(offline.tuning),
         "cold_start": pd.DataFrame(offline.cold_start),
-        "exposure_by_day": exposure.exposure_by_day(log),
-        "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
         "clicks_by_rank": exposure.clicks_by_rank(log, platform.world.examination, bias),
     }
 

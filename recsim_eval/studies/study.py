@@ -16,7 +16,7 @@ from recsim_eval.studies.findings import Findings
 from recsim_eval.studies.folder import Results, gather
 from recsim_eval.studies.replicate import Replicate, run_replicate, ticks_per_replicate
 from recsim_eval.studies.verdict import summarise_study
-from recsim_eval.studies.workers import run_jobs, usable_cores
+from recsim_eval.studies.workers import Tick, run_jobs, usable_cores
 
 Progress = Callable[[float, float], None]
 
@@ -27,13 +27,30 @@ def run_study(
     config: StudyConfig, workers: int | None, log_folder: Path | None, progress: Progress
 ) -> Results:
     warn_of_quadratic_models(config)
+    workers = workers_for(config, workers)
     jobs = [
-        partial(run_replicate, config, index, None if index else log_folder)
-        for index in range(config.replicates)
+        partial(_job, config, index, None if index else log_folder, threads)
+        for index, threads in enumerate(threads_for(config.replicates, workers))
     ]
     done, total = count(1), config.replicates * ticks_per_replicate(config)
-    replicates = run_jobs(jobs, workers_for(config, workers), lambda: progress(next(done), total))
+    replicates = run_jobs(jobs, workers, lambda: progress(next(done), total))
     return combine(config, replicates)
+
+
+def _job(
+    config: StudyConfig, index: int, log_folder: Path | None, threads: int, tick: Tick
+) -> Replicate:
+    return run_replicate(config, index, log_folder, tick, threads)
+
+
+def threads_for(replicates: int, workers: int) -> list[int]:
+    """The replicates of the last round share out the workers that it would leave idle.
+
+    >>> threads_for(1, 2), threads_for(3, 2), threads_for(3, 8), threads_for(4, 2)
+    ([2], [1, 1, 2], [3, 3, 2], [1, 1, 1, 1])
+    """
+    last = replicates % workers
+    return [1] * (replicates - last) + [len(range(n, workers, last)) for n in range(last)]
 
 
 def workers_for(config: StudyConfig, asked: int | None) -> int:

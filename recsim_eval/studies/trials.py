@@ -21,6 +21,7 @@ from recsim_eval.engine.recorder import Recorder
 from recsim_eval.engine.shortlist import Shortlist
 from recsim_eval.policies.rule import SlateRule
 from recsim_eval.policies.spec import Greedy
+from recsim_eval.recommenders.base import Recommender
 from recsim_eval.studies.logging_period import refit
 from recsim_eval.studies.scoring import naming
 
@@ -50,6 +51,14 @@ class Trials:
         self.users = self.platform.arrived()
         self._days = self.config.online.days
         self._end = self.platform.time + self._days
+
+    def joined_by(self, name: str, spec: Recommender, model: Model) -> "Trials":
+        """With one more candidate. If it was tuned, a refit keeps the settings that it chose."""
+        config = self.config
+        online = config.online.model_copy(update={"control": config.control})
+        changes = {"candidates": {**config.candidates, name: spec}, "online": online}
+        scorers = {**self.scorers, name: model}
+        return replace(self, config=config.model_copy(update=changes), scorers=scorers)
 
     def shortlist(self, name: str, users: Ints, policy: Policy | None = None) -> Shortlist:
         depth = (policy or self.policies[name]).depth
