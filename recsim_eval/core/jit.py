@@ -41,7 +41,7 @@ class _ForgivingCache:
 def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
     try:
-        compiled = numba.njit(cache=True, error_model="numpy")(function)
+        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except (RuntimeError, OSError):
         return cast(F, numba.njit(error_model="numpy")(function))
     if hasattr(getattr(compiled, "_cache", None), "load_overload"):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_matrix
 
+EXACT_PROPENSITY = "exact_propensity"  # in `Log.missing` when the policy gave approximate ones
+
 
 class Slates(NamedTuple):
     """One entry per slate, in time order. No slate is empty."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.jit import kernel
-from recsim_eval.core.log import Log, Responses, Rows, Slates
+from recsim_eval.core.log import EXACT_PROPENSITY, Log, Responses, Rows, Slates
 from recsim_eval.core.logged_policy import LoggedPolicy
 from recsim_eval.core.protocols import Policy
 from recsim_eval.engine.platform import Platform
 from recsim_eval.engine.tape import FIRST_CLICK, N_ELIGIBLE, SIZE, STEP, USER, Tape
+from recsim_eval.policies.custom import CustomPolicy
 from recsim_eval.policies.rule import SlateRule
 
 
@@ -67,8 +68,13 @@ class Recorder:
             rows.propensity[:] = np.concatenate(margins.propensity)[order][shown]
         waves = [platform.world.context(np.zeros(0, np.int64)), *margins.context]
         tape.used[:] = 0
-        return replace(
+        known, rough = (
             platform.world.blank_log,
+            isinstance(policy, CustomPolicy) and policy.approximate,
+        )
+        return replace(
+            known,
+            missing=known.missing | {EXACT_PROPENSITY} if rough else known.missing,
             slates=slates,
             rows=rows,
             responses=Responses(*responses),

@@ -20,6 +20,7 @@ class CustomPolicy:
     label: str
     depth: int
     update_days: float | None
+    approximate: bool  # whether the class says that its propensities are
 
     def learn(self, log: Log) -> Self:
         if self.update_days is None:

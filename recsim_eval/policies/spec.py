@@ -9,6 +9,7 @@ from pydantic import Field
 
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.protocols import Policy
 from recsim_eval.core.spec import Spec
@@ -132,7 +133,13 @@ class PythonPolicy(Plugin):
         if not callable(getattr(own, "act", None)):
             raise InputError(f"{self.label} needs a method act(requests, ranking, k, luck).")
         period = self.update_hours / 24 if hasattr(own, "update") else None
-        return CustomPolicy(own, self.label, self.depth(slate_size), period)
+        if approximate := bool(getattr(own, "approximate", False)):
+            warn(
+                "approximate_propensities",
+                f"The propensities of {self.label} are approximate, so estimates from its log may "
+                "be biased.",
+            )
+        return CustomPolicy(own, self.label, self.depth(slate_size), period, approximate)
 
 
 BuiltInPolicy = Greedy | EpsilonGreedy | Softmax | Uniform | Thompson | Ucb

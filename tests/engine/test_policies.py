@@ -120,6 +120,7 @@ def test_a_study_on_a_bandits_log_is_the_same_on_any_number_of_workers(tmp_path)
     for name in one:
         pd.testing.assert_frame_equal(one[name], two[name], check_exact=True)
 
+    assert not one.log.missing
     truth = one.online.query("source == 'truth' and outcome == 'ctr' and replicate == 0")
     ctr = truth.set_index("candidate")["value"]
     assert ctr["twin"] == ctr["thompson"]  # the second fork learnt nothing from the first
@@ -130,6 +131,20 @@ def test_a_study_on_a_bandits_log_is_the_same_on_any_number_of_workers(tmp_path)
     assert {"ips", "snips", "dr"} <= unfed
     assert not scored[list(unfed)].any()
     assert scored["item_position_ips"]
+
+
+class Guessing:
+    approximate = True
+
+    def act(self, requests, ranking, k, luck):
+        return ranking[:, :k], np.ones((len(requests), k))
+
+
+def test_approximate_propensities_are_labelled_in_the_log_and_by_a_warning(tmp_path):
+    changes = {"replicates": 1, "logging.policy": python(Guessing), "online": {"days": 1}}
+    result = recsim_eval.run(STUDY, tmp_path / "out", overrides=changes | {"offline.rewards": []})
+    assert any("Guessing are approximate" in text for text in result.summary["warnings"])
+    assert recsim_eval.read_log(tmp_path / "out").missing == {"exact_propensity"}
 
 
 def test_a_streamed_log_keeps_what_a_mixtures_own_recommender_needs(cli, tmp_path):

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-from small import SMALL
 
 import recsim_eval
 from recsim_eval.core.notices import collecting, warn
 from recsim_eval.studies.crew import Crew
+from tests.studies.small import SMALL
 
 ONE = SMALL | {"replicates": 1}
 
