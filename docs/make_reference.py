@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from recsim_eval.config.explain import models_in
 from recsim_eval.config.study import StudyConfig
+from recsim_eval.worlds.extras import Extra
 from recsim_eval.worlds.fitted import Fitted
 from recsim_eval.worlds.parts import Part
 
@@ -22,6 +23,7 @@ generated from the code by `make reference`.
 FAMILIES = {"recommender": "Recommenders", "policy": "Policies", "attention": "Attention"}
 FAMILIES |= {"split": "Splits", "metrics": "Your own classes", "estimators": "Your own classes"}
 FAMILIES |= {"candidates": "Recommenders", "base": "Recommenders", "policies": "Policies"}
+FAMILIES |= {"retrieve": "Recommenders", "rank": "Recommenders"}
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -96,7 +98,7 @@ def _with_shorthands(node: Any, switchable: set[str]) -> Any:
 
 
 def schema() -> str:
-    switchable = {part.__name__ for part in Part.__subclasses__()}
+    switchable = {part.__name__ for part in (*Part.__subclasses__(), *Extra.__subclasses__())}
     content = _with_shorthands(StudyConfig.model_json_schema(), switchable)
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(draft | content, indent=1, ensure_ascii=False) + "\n"

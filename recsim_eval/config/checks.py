@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -107,7 +108,7 @@ def in_a_study(config: StudyConfig) -> Problems:
                 "is learnt from the whole real log, so it cannot be a candidate.",
             )
     for model in config.recommenders():
-        if isinstance(model, Precomputed) and not model.location.is_file():
+        if isinstance(model, Precomputed) and not _exists(model.location):
             yield ("candidates",), f"names the file {model.location}, which does not exist."
         if (
             isinstance(model, Precomputed)
@@ -118,3 +119,8 @@ def in_a_study(config: StudyConfig) -> Problems:
                 ("replicates",),
                 f"must be 1 with {model.path}: each replicate has other users and items.",
             )
+
+
+def _exists(location: Path) -> bool:
+    """It may be a folder of Parquet files, or name a sheet, as `book.xlsx#Sheet` does."""
+    return location.exists() or Path(str(location).rpartition("#")[0]).is_file()

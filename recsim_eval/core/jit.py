@@ -1,7 +1,7 @@
 """Typed front ends to numba.
 
-numba's cache does not notice an edit to a function in another file, so a kernel and every
-helper that it calls live in one module.
+numba's cache does not notice an edit to a function in another file, so a kernel that calls a
+helper in another module is a `linked_kernel`.
 
 The two private features of numba that are used here only save time, and are done without where
 they are gone.

@@ -17,7 +17,7 @@ from recsim_eval.engine.shortlist import Heads, read_head, strike_out
 from recsim_eval.engine.tape import Served, Tally, Tape, take_down
 from recsim_eval.policies.drawing import Desk, Drawing, count_eligible, draw_slate
 from recsim_eval.worlds.browsing import Browsing, choose_ranks, moment, read
-from recsim_eval.worlds.invented import InventedResponses, Terms, absorb_click, set_odds
+from recsim_eval.worlds.invented import Equations, InventedResponses, absorb_click, set_odds
 from recsim_eval.worlds.population import Population
 from recsim_eval.worlds.responses import LogOdds
 
@@ -34,7 +34,7 @@ class Serving(NamedTuple):
 
 class Responding(NamedTuple):
     browsing: Browsing
-    terms: Terms
+    terms: Equations
     looks: Ints
     examination: Floats  # of one row
     odds: LogOdds  # of one row

@@ -16,7 +16,7 @@ from recsim_eval.recommenders.base import Fitter
 Trainer = Callable[[Log, Platform], Model]
 
 
-class Traffic(Protocol):
+class GrowingLog(Protocol):
     """A growing log."""
 
     def append(self, part: Log) -> None: ...
@@ -28,7 +28,7 @@ class Traffic(Protocol):
 class Retraining(NamedTuple):
     period_days: float
     trainer: Trainer
-    traffic: Traffic  # all that a refit may see
+    traffic: GrowingLog  # all that a refit may see
 
 
 def every(period_days: float, start: float, end: float) -> list[float]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from recsim_eval.recommenders.base import Recommender
 
 
-class Member(NamedTuple):
+class Strand(NamedTuple):
     share: float
     policy: SlateRule | Bandit
     recommender: Recommender | None  # None: it takes the ranking that the mixture is offered
@@ -38,7 +38,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class MixedPolicy:
-    members: tuple[Member, ...]
+    members: tuple[Strand, ...]
 
     @property
     def depth(self) -> int:

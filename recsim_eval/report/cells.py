@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from math import floor, isfinite, log10
 
 from recsim_eval.report.cast import Member
-from recsim_eval.report.parts import Cell
+from recsim_eval.report.parts import HtmlCell
 
 Form = Callable[[float], str]
 
@@ -14,7 +14,7 @@ LIFT: Form = "{:+z,.1%}".format
 SHARE: Form = "{:z,.1%}".format
 RATE: Form = "{:z.0%}".format
 COUNT: Form = "{:,.0f}".format
-MISSING = Cell("n/a", value=float("nan"))
+MISSING = HtmlCell("n/a", value=float("nan"))
 TOO_FEW = MISSING._replace(text="too few to tell")
 
 
@@ -30,7 +30,7 @@ def four_figures(values: Iterable[float]) -> Form:
 
 def number(
     form: Form, value: float | None, low: float | None = None, high: float | None = None
-) -> Cell:
+) -> HtmlCell:
     """A value, with its interval below it.
 
     >>> number(TAU, 0.5, 0.25, 0.75)[:2]
@@ -39,16 +39,16 @@ def number(
     if value is None or not isfinite(value):
         return MISSING
     if low is None or high is None or not (isfinite(low) and isfinite(high)):
-        return Cell(form(value), value=value)
-    return Cell(form(value), f"{form(low)} to {form(high)}", value)
+        return HtmlCell(form(value), value=value)
+    return HtmlCell(form(value), f"{form(low)} to {form(high)}", value)
 
 
-def lift_cell(value: float, low: float, high: float, rough: bool) -> Cell:
+def lift_cell(value: float, low: float, high: float, rough: bool) -> HtmlCell:
     cell = number(LIFT, value, low, high)
     return TOO_FEW if cell is MISSING else cell._replace(detail=cell.detail + ", rough" * rough)
 
 
-def tau_cell(value: float | None, low: float | None, high: float | None) -> Cell:
+def tau_cell(value: float | None, low: float | None, high: float | None) -> HtmlCell:
     """Blue for agreement and orange for its opposite, the deeper the stronger."""
     cell = number(TAU, value, low, high)
     if value is None or cell is MISSING:
@@ -58,11 +58,11 @@ def tau_cell(value: float | None, low: float | None, high: float | None) -> Cell
     )
 
 
-def candidate_cell(member: Member, control: bool = False) -> Cell:
+def candidate_cell(member: Member, control: bool = False) -> HtmlCell:
     flags = {"privileged": member.role == "privileged", "control": control}
     tags = [tag for tag in flags if flags[tag]]
-    return Cell(member.name, tags=tags, member=member, lit_by=f"focus:{member.label}")
+    return HtmlCell(member.name, tags=tags, member=member, lit_by=f"focus:{member.label}")
 
 
-def heading(*names: str) -> list[Cell]:
-    return [Cell(name) for name in names]
+def heading(*names: str) -> list[HtmlCell]:
+    return [HtmlCell(name) for name in names]

@@ -8,7 +8,7 @@ from recsim_eval.core.wording import CAUSE_NAMES, OUTCOME_NAMES
 from recsim_eval.offline.registry import METRICS, OWN, SAMPLED
 from recsim_eval.ope.registry import ESTIMATORS
 from recsim_eval.report.cast import distinct, shorten
-from recsim_eval.report.parts import Cell, Choice, Json
+from recsim_eval.report.parts import Choice, HtmlCell, Json
 from recsim_eval.studies.folder import Results
 
 _TAU = (
@@ -33,14 +33,14 @@ class ListedMetric(NamedTuple):
     estimates: str  # for an off-policy estimator, the outcome that it is about
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> HtmlCell:
         flags = {
             "biased": self.family == SAMPLED,
             "privileged": self.privileged,
             "lower is better": self.lower_is_better,
         }
         tags = [tag for tag in flags if flags[tag]]
-        return Cell(self.name, tags=tags, lit_by=f"metric:{self.label}")
+        return HtmlCell(self.name, tags=tags, lit_by=f"metric:{self.label}")
 
 
 def explained(cause: str | None = None) -> list[tuple[str, str]]:

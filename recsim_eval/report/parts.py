@@ -63,7 +63,7 @@ class Chart:
     keyed: bool = False  # its only legend is the candidates', which the page draws by itself
 
 
-class Cell(NamedTuple):
+class HtmlCell(NamedTuple):
     text: str
     detail: str = ""  # in small print below
     value: float | None = None  # what it sorts by; None for text
@@ -80,11 +80,11 @@ class Varied(NamedTuple):
     make: Callable[..., Any]
 
 
-class Table(NamedTuple):
-    header: Sequence[Cell | Varied]
-    rows: Sequence[Sequence[Cell | Varied]]
+class HtmlTable(NamedTuple):
+    header: Sequence[HtmlCell | Varied]
+    rows: Sequence[Sequence[HtmlCell | Varied]]
     when: Mapping[str, str] = {}  # the choices under which it is shown
-    pinned: Sequence[Cell] = ()  # a row that stays on top
+    pinned: Sequence[HtmlCell] = ()  # a row that stays on top
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Content:
     """A section, or several joined with `|`. `facts` is whatever else its template needs."""
 
     charts: dict[str, Chart] = field(default_factory=dict)
-    tables: dict[str, list[Table]] = field(default_factory=dict)
+    tables: dict[str, list[HtmlTable]] = field(default_factory=dict)
     choices: dict[str, Choice] = field(default_factory=dict)
     facts: Json = field(default_factory=dict)
 

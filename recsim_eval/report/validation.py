@@ -13,7 +13,7 @@ from recsim_eval.report import marks
 from recsim_eval.report.cast import distinct, shorten
 from recsim_eval.report.cells import CHANGE, COUNT, RATE, TAU, heading, number, tau_cell
 from recsim_eval.report.page import render_page
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Json, Table, word
+from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Json, word
 from recsim_eval.validation.sentences import chance, change
 
 _METRIC, _OUTCOME = word("metric"), word("outcome")
@@ -119,19 +119,21 @@ def _correlations(ranked: pd.DataFrame, metrics: Choice) -> Chart:
     )
 
 
-def _tables(tables: Mapping[str, pd.DataFrame], in_percent: list[str]) -> dict[str, list[Table]]:
-    def changed(row: Any, key: str, *columns: str) -> Cell:
+def _tables(
+    tables: Mapping[str, pd.DataFrame], in_percent: list[str]
+) -> dict[str, list[HtmlTable]]:
+    def changed(row: Any, key: str, *columns: str) -> HtmlCell:
         form = partial(change, percent=row[key] in in_percent)
         return number(form, *(row[column] for column in columns))
 
-    def lift(row: Any, name: str) -> Cell:
+    def lift(row: Any, name: str) -> HtmlCell:
         return changed(row, "outcome", name, f"{name}_low", f"{name}_high")
 
-    metric = {"Metric": lambda row: Cell(row["metric"])}
-    layouts: dict[str, Mapping[str, Callable[[Any], Cell]]] = {
+    metric = {"Metric": lambda row: HtmlCell(row["metric"])}
+    layouts: dict[str, Mapping[str, Callable[[Any], HtmlCell]]] = {
         "agreement": {
             **metric,
-            "Verdict": lambda row: Cell(row["verdict"]),
+            "Verdict": lambda row: HtmlCell(row["verdict"]),
             "Tests": _plain(COUNT, "tests"),
             "Correlation": lambda row: tau_cell(*_estimate(row, "correlation")),
             "Adjusted p": _plain(p_value, "p_adjusted"),
@@ -143,8 +145,8 @@ def _tables(tables: Mapping[str, pd.DataFrame], in_percent: list[str]) -> dict[s
             "More tests to tell": _plain(COUNT, "more_tests"),
         },
         "comparisons": {
-            "Best metric": lambda row: Cell(row["best"]),
-            "Against": lambda row: Cell(row["rival"]),
+            "Best metric": lambda row: HtmlCell(row["best"]),
+            "Against": lambda row: HtmlCell(row["rival"]),
             "Tests": _plain(COUNT, "tests"),
             "Lead": lambda row: number(CHANGE, *_estimate(row, "lead")),
             "p": _plain(p_value, "p_value"),
@@ -157,7 +159,7 @@ def _tables(tables: Mapping[str, pd.DataFrame], in_percent: list[str]) -> dict[s
             "Chance of a win": _plain(chance, "chance_of_win"),
         },
         "rules": {
-            "Test": lambda row: Cell(row["rule"]),
+            "Test": lambda row: HtmlCell(row["rule"]),
             "Threshold": lambda row: changed(row, "metric", "threshold"),
             "Tested": _plain(COUNT, "tested"),
             "Their mean lift": lambda row: lift(row, "lift_tested"),
@@ -170,7 +172,7 @@ def _tables(tables: Mapping[str, pd.DataFrame], in_percent: list[str]) -> dict[s
     }
     return {
         name: [
-            Table(
+            HtmlTable(
                 heading(*layout),
                 [[cell(row) for cell in layout.values()] for row in rows.to_dict("records")],
                 dict(zip(keys, map(str, chosen), strict=True)),
@@ -182,7 +184,7 @@ def _tables(tables: Mapping[str, pd.DataFrame], in_percent: list[str]) -> dict[s
     }
 
 
-def _plain(form: Callable[[float], str], column: str) -> Callable[[Any], Cell]:
+def _plain(form: Callable[[float], str], column: str) -> Callable[[Any], HtmlCell]:
     return lambda row: number(form, row[column])
 
 

@@ -20,6 +20,10 @@ from recsim_eval.core.text import from_cell, to_cell
 FORMAT_VERSION = 1
 _LIBRARIES = ("implicit", "numba", "numpy", "pandas", "pyarrow", "scipy", "simpy")
 _TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+_NOT_RESULTS = {
+    "validation": "was written by `validate`. Open its report.html, or read its CSV files.",
+    "twin": "holds a twin, and no results. Run the config that is beside it.",
+}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ def read_results(folder: Path) -> Results:
                 f"{folder} has format {manifest['format_version']}, from a newer recsim-eval; this "
                 f"one reads up to {FORMAT_VERSION}. Upgrade to open it."
             )
+        if manifest["kind"] in _NOT_RESULTS:
+            raise InputError(f"{folder} {_NOT_RESULTS[manifest['kind']]}")
         manifest.pop("files", None)  # they describe the folder, not the result
         tables, has_summary = {}, manifest["kind"] != "log"
         for name, expected in manifest["tables"].items():

@@ -13,10 +13,10 @@ def size_of(config: StudyConfig) -> float:
     return slates_per_day(config) * days
 
 
-class Pace:
+class Throughput:
     """The first round of runs pays for starting and compiling, so it counts only until the second.
 
-    >>> pace = Pace(iter([0, 30, 32]).__next__)
+    >>> pace = Throughput(iter([0, 30, 32]).__next__)
     >>> pace.started(), pace.finished(1), pace.seconds_for(10)
     (None, None, 300.0)
     >>> pace.started(), pace.finished(1), pace.seconds_for(9)

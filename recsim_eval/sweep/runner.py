@@ -13,7 +13,7 @@ from recsim_eval.sweep.grid import Cell, Grid
 from recsim_eval.sweep.inputs import UserFiles
 from recsim_eval.sweep.jobs import Failure, Finished, Job, combine_task, replicate_task
 from recsim_eval.sweep.local import local_workers
-from recsim_eval.sweep.pace import Pace, size_of
+from recsim_eval.sweep.pace import Throughput, size_of
 
 K = TypeVar("K")
 
@@ -82,7 +82,7 @@ class Runner:
         total = sum(cell.config.replicates for cell in self._cells)
         sizes = [size_of(cell.config) for cell in self._cells]
         self._watcher.started(Status(total - len(runs), total, None))
-        pace = Pace()
+        pace = Throughput()
 
         def job_for(run: tuple[int, int]) -> Job | None:
             index, replicate = run

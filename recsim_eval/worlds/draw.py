@@ -7,10 +7,10 @@ from recsim_eval.core.log import Catalogue
 from recsim_eval.core.log_builder import blank_log
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.invented import (
+    Equations,
     InventedResponses,
     ItemTraits,
     ResponseParameters,
-    Terms,
     UserState,
     UserTraits,
 )
@@ -29,7 +29,7 @@ def invent_people(spec: WorldSpec, stream: Stream) -> People:
     shapes: Shapes = spec.fitted or Gaussian(spec.tastes, spec.catalogue, spec.visits)
     users, state, activity = _draw_users(spec, shapes, stream.child("users"))
     items, catalogue = _draw_items(spec, shapes, stream.child("items"))
-    terms = Terms(users, items, _parameters(spec), state, np.uint64(stream.child("quirks").key))
+    terms = Equations(users, items, _parameters(spec), state, np.uint64(stream.child("quirks").key))
     responses = InventedResponses(spec, terms, items.appeal, catalogue.release_time.copy())
     _set_base_rates(responses, stream.child("base rates").generator())
     return People(

@@ -47,7 +47,7 @@ class ResponseParameters(NamedTuple):
     pull: float
 
 
-class Terms(NamedTuple):
+class Equations(NamedTuple):
     """All that the equations read on one day."""
 
     users: UserTraits
@@ -60,7 +60,7 @@ class Terms(NamedTuple):
 @dataclass
 class InventedResponses:
     spec: WorldSpec
-    terms: Terms
+    terms: Equations
     fresh_appeal: Floats
     release_time: Floats
     day: int = 0
@@ -102,7 +102,7 @@ class InventedResponses:
 
 
 @helper
-def set_odds(user: int, item: int, row: int, rank: int, terms: Terms, odds: LogOdds) -> None:
+def set_odds(user: int, item: int, row: int, rank: int, terms: Equations, odds: LogOdds) -> None:
     users, items, state, given = terms.users, terms.items, terms.state, terms.parameters
     fit = 0.0
     for dimension in range(state.taste.shape[1]):
@@ -120,7 +120,7 @@ def set_odds(user: int, item: int, row: int, rank: int, terms: Terms, odds: LogO
 
 
 @helper
-def absorb_click(user: int, item: int, pleased: bool, terms: Terms) -> None:
+def absorb_click(user: int, item: int, pleased: bool, terms: Equations) -> None:
     """A click tires the user of a category, and one that pleased draws the taste towards it."""
     taste, pull = terms.state.taste, terms.parameters.pull
     terms.state.fatigue[user, terms.items.category[item]] += 1
@@ -131,14 +131,14 @@ def absorb_click(user: int, item: int, pleased: bool, terms: Terms) -> None:
 
 
 @linked_kernel
-def _all_odds(users: Ints, items: Ints, terms: Terms, odds: LogOdds) -> None:
+def _all_odds(users: Ints, items: Ints, terms: Equations, odds: LogOdds) -> None:
     for row in range(len(users)):
         for rank in range(items.shape[1]):
             set_odds(users[row], items[row, rank], row, rank, terms, odds)
 
 
 @linked_kernel
-def _absorb_all(users: Ints, slates: Ints, reactions: Reactions, terms: Terms) -> None:
+def _absorb_all(users: Ints, slates: Ints, reactions: Reactions, terms: Equations) -> None:
     for row in range(len(users)):
         for rank in range(slates.shape[1]):
             if reactions.clicked[row, rank]:

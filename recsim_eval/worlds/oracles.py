@@ -13,7 +13,7 @@ from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.protocols import World
 from recsim_eval.core.ranking import ItemSets, top_by_scoring, user_blocks
 from recsim_eval.core.vector_index import VectorIndex
-from recsim_eval.worlds.invented import InventedResponses, Terms
+from recsim_eval.worlds.invented import Equations, InventedResponses
 from recsim_eval.worlds.population import Population
 from recsim_eval.worlds.responses import logit
 
@@ -87,7 +87,7 @@ class _WorthBound:
     plus a constant for the user.
     """
 
-    def __init__(self, terms: Terms, outcome: str, price: Floats) -> None:
+    def __init__(self, terms: Equations, outcome: str, price: Floats) -> None:
         users, items, given = terms.users, terms.items, terms.parameters
         liking, own, constant = 1.0, items.appeal, users.readiness
         extra_queries, extra_vectors = [], []

@@ -115,7 +115,7 @@ def test_nothing_is_overwritten_without_force_and_only_results_with_it(cli, home
             ["run", "project/study.yaml", "--set=world.clicks.rate=1e-9", "--out=out"],
             "period has no clicks",
         ),
-        (["init", "shop"], "Choose from: clickbait"),
+        (["init", "shop"], "Choose from: bandits, clickbait"),
         (["launch"], "invalid choice"),
     ],
 )

@@ -11,7 +11,7 @@ from recsim_eval.config.packaged import packaged_configs
 from recsim_eval.config.study import StudyConfig
 
 PINNED = Path(__file__).with_name("surface.txt")
-LOG_MEMBERS = {"to_pandas", "n_users", "n_items", "user_ids", "item_ids", "items"}
+LOG_MEMBERS = {"to_pandas", "n_users", "n_items", "user_ids", "item_ids", "items", "users"}
 
 
 def arguments(name, function):
@@ -49,7 +49,7 @@ def keys(model, path, seen):
     for name, field in model.model_fields.items():
         yield f"{path}.{name}"
         members = [inner for inner in models_in(field.annotation) if (name, inner) not in seen]
-        if name not in ("base", "recommender", "policies"):
+        if name not in ("base", "retrieve", "rank", "recommender", "policies"):
             for inner in members:
                 yield from keys(inner, f"{path}.{name}", {*seen, (name, inner)})
 

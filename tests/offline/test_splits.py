@@ -116,3 +116,16 @@ def test_lists_of_items_come_back_as_a_row_per_item():
     )
     _, test = temporal_split(frame)
     assert test[["item", "click"]].to_numpy().tolist() == [["c", 0], ["d", 1]]
+
+
+@pytest.mark.parametrize("nobody", [None, "null"])
+def test_each_anonymous_session_has_a_last_click_of_its_own(nobody):
+    rows = pd.DataFrame(
+        {
+            "user": ["ann", "ann", nobody, nobody, nobody, nobody],
+            "session": ["s1", "s1", "s2", "s2", "s3", "s3"],
+            "item": list("abcdef"),
+            "time": range(6),
+        }
+    )
+    assert leave_last_out(rows)[1]["item"].tolist() == ["b", "d", "f"]

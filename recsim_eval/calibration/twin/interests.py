@@ -37,7 +37,7 @@ class _Picks(NamedTuple):
     once_only: bool
 
 
-class _Counts(NamedTuple):
+class _Totals(NamedTuple):
     picks: Floats  # (items, interests)
     open_time: Floats  # (items, interests): how long the item could have been picked
     fresh: Floats  # (users, interests): picks that came from the user's mix
@@ -170,10 +170,10 @@ def _sweep(
     mix: Floats,
     stay: Floats,
     rng: np.random.Generator,
-) -> _Counts:
+) -> _Totals:
     """Draw every pick's interest anew, in place. An item's weight is its shape × scale."""
     k, longest = shape.shape[1], np.diff(picks.starts).max()
-    counts = _Counts(
+    counts = _Totals(
         np.zeros(shape.shape),
         np.zeros(shape.shape),
         np.zeros(mix.shape),

@@ -24,7 +24,7 @@ _GAINS: dict[str, Callable[[Floats, Bools], Floats]] = {
 }
 
 
-class Context:
+class Scoring:
     def __init__(self, inputs: MetricFiles, conventions: Conventions, min_relevance: float) -> None:
         self.inputs, self.conventions = inputs, conventions
         truth, train, shape = inputs.truth, inputs.train, inputs.shape

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
-from recsim_eval.offline.files.context import Context
+from recsim_eval.offline.files.context import Scoring
 from recsim_eval.offline.files.lists import TopRows
 from recsim_eval.offline.registry import Need
 from recsim_eval.offline.scorecard import Scorecard
@@ -33,13 +33,13 @@ def _count(case: str, users: Bools, file: str, what: str, warn: bool = True) -> 
     return Count(case, n, text, warn)
 
 
-def _any(users: Ints, context: Context) -> Bools:
+def _any(users: Ints, context: Scoring) -> Bools:
     found: Bools = (np.bincount(users, minlength=len(context.judged)) > 0) & context.judged
     return found
 
 
 def count_cases(
-    lists: TopRows, card: Scorecard, context: Context, cutoffs: Sequence[float]
+    lists: TopRows, card: Scorecard, context: Scoring, cutoffs: Sequence[float]
 ) -> list[Count]:
     return [
         _count("scored", card.system.scored, "", ""),
@@ -51,7 +51,7 @@ def count_cases(
     ]
 
 
-def _of_truth(context: Context) -> Iterator[Count]:
+def _of_truth(context: Scoring) -> Iterator[Count]:
     truth, answers, judged = context.inputs.truth, context.holdout.answers, context.judged
     rule = _ABSENT[context.conventions.no_relevant].format("no-relevant")
     if np.any((answers.gain > 0) & ~answers.relevant):
@@ -63,7 +63,7 @@ def _of_truth(context: Context) -> Iterator[Count]:
     yield _count("repeated_truth", rows > pairs, truth.label, what, warn=False)
 
 
-def _of_lists(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Iterator[Count]:
+def _of_lists(lists: TopRows, context: Scoring, cutoffs: Sequence[float]) -> Iterator[Count]:
     judged, run = context.judged, lists.run
     file, rule = run.pairs.label, _ABSENT[context.conventions.no_list].format("no-list")
     yield _count("no_list", judged & ~lists.has_list, file, f"no list. {rule}")
@@ -80,7 +80,7 @@ def _of_lists(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Ite
         yield _count("unknown_item", unknown, file, what)
 
 
-def _of_predictions(file: str, card: Scorecard, context: Context) -> Iterator[Count]:
+def _of_predictions(file: str, card: Scorecard, context: Scoring) -> Iterator[Count]:
     predictions = card.system.predictions
     asked = any(metric.needs is Need.PREDICTIONS for metric, _ in card.wanted.values())
     if asked and predictions is not None:
@@ -89,7 +89,7 @@ def _of_predictions(file: str, card: Scorecard, context: Context) -> Iterator[Co
         yield _count("unpredicted", missed, file, what)
 
 
-def _of_order(lists: TopRows, context: Context, cutoffs: Sequence[float]) -> Iterator[Count]:
+def _of_order(lists: TopRows, context: Scoring, cutoffs: Sequence[float]) -> Iterator[Count]:
     run = lists.run
     file, user, rank = run.pairs.label, lists.user[lists.tied], lists.rank[lists.tied]
     at_k = {k: _any(user[rank == k + 1], context) for k in cutoffs if isfinite(k)}
@@ -113,7 +113,7 @@ def _with_gaps(lists: TopRows, given: Floats) -> Ints:
     return lists.user[skipped]
 
 
-def _of_training(lists: TopRows, context: Context) -> Iterator[Count]:
+def _of_training(lists: TopRows, context: Scoring) -> Iterator[Count]:
     train, answers, history = context.inputs.train, context.holdout.answers, context.holdout.history
     if train is None:
         return

@@ -19,7 +19,7 @@ from recsim_eval.readers.ranked_lists import RankedRows
 from recsim_eval.readers.table import Source, Table, check_found
 
 
-class Pairs(NamedTuple):
+class PairFile(NamedTuple):
     label: str
     user: Ints
     item: Ints
@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
 class Run(NamedTuple):
     """One system's rows."""
 
-    pairs: Pairs
+    pairs: PairFile
     merit: Floats  # higher is better
     ordered_by: str
     rank: Floats | None
@@ -45,9 +45,9 @@ class ItemFile(NamedTuple):
 @dataclass(frozen=True)
 class MetricFiles:
     runs: dict[str, Run]
-    truth: Pairs
+    truth: PairFile
     grade: Floats | None
-    train: Pairs | None
+    train: PairFile | None
     items: ItemFile | None
     user_ids: Array
     item_ids: Array
@@ -83,7 +83,7 @@ def read_inputs(
     users, user_ids = _align("user", [judged, *runs], history)
     codes, item_ids = _align("item", [judged, *runs], history + listing)
     pairs = [
-        Pairs(table.label, user, item)
+        PairFile(table.label, user, item)
         for table, user, item in zip([judged, *runs, *history], users, codes, strict=False)
     ]
     return MetricFiles(
@@ -108,20 +108,20 @@ def _name_systems(by_file: Mapping[str, Mapping[str, RankedRows]]) -> dict[str, 
     }
 
 
-def _run(rows: RankedRows, pairs: Pairs) -> Run:
+def _run(rows: RankedRows, pairs: PairFile) -> Run:
     prediction = numbers(rows.table, "prediction")
     if prediction is not None:
         prediction = np.where(np.isinf(prediction), np.nan, prediction)
     return Run(pairs, rows.merit, rows.ordered_by, rows.rank, prediction, rows.misranked)
 
 
-def _clicked(table: Table, pairs: Pairs) -> Pairs:
+def _clicked(table: Table, pairs: PairFile) -> PairFile:
     click = numbers(table, "click")
     if click is None:
         return pairs
     if not (click > 0).any():
         raise InputError(f"{table.label} has no clicks: its click column is 0 throughout.")
-    return Pairs(pairs.label, pairs.user[click > 0], pairs.item[click > 0])
+    return PairFile(pairs.label, pairs.user[click > 0], pairs.item[click > 0])
 
 
 def _items(table: Table, codes: Ints) -> ItemFile:

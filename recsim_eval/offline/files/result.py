@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsim_eval.core.arrays import Bools
 from recsim_eval.core.notices import Notice
-from recsim_eval.offline.files.context import Context
+from recsim_eval.offline.files.context import Scoring
 from recsim_eval.offline.files.counts import Count
 from recsim_eval.offline.files.paired import compare
 from recsim_eval.offline.scorecard import Scorecard
@@ -42,7 +42,7 @@ class MetricsResult:
 
 
 def collect(
-    cards: Mapping[str, Scorecard], counts: Mapping[str, Sequence[Count]], context: Context
+    cards: Mapping[str, Scorecard], counts: Mapping[str, Sequence[Count]], context: Scoring
 ) -> MetricsResult:
     inputs, judged = context.inputs, context.judged
     groups = {"warm": judged & context.warm, "cold": judged & ~context.warm} if inputs.train else {}
@@ -75,7 +75,7 @@ def _estimates(cards: Mapping[str, Scorecard], groups: Mapping[str, Bools]) -> p
     )
 
 
-def _per_user(cards: Mapping[str, Scorecard], context: Context) -> pd.DataFrame:
+def _per_user(cards: Mapping[str, Scorecard], context: Scoring) -> pd.DataFrame:
     frames = []
     for name, card in cards.items():
         scored = card.system.scored

@@ -12,7 +12,7 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.notices import Notice, collecting, warn
 from recsim_eval.offline import conventions as options
 from recsim_eval.offline.custom import UserMetric
-from recsim_eval.offline.files.context import Context
+from recsim_eval.offline.files.context import Scoring
 from recsim_eval.offline.files.counts import count_cases
 from recsim_eval.offline.files.inputs import read_inputs
 from recsim_eval.offline.files.lists import rank_rows
@@ -94,7 +94,7 @@ def metrics(
     with _passing_on() as notices:
         inputs = read_inputs(_by_name(recs), truth, train, items, columns or {}, order_by)
     wanted = choose_metrics(cutoffs, names, own, inputs)
-    context = Context(inputs, conventions, float(min_relevance))
+    context = Scoring(inputs, conventions, float(min_relevance))
     cards, counts = {}, {}
     for name, run in inputs.runs.items():
         lists = rank_rows(run, cutoffs[-1], context.holdout)

@@ -100,7 +100,8 @@ def _split(
     if isinstance(source, pd.DataFrame):
         # Its own rows come back, so what the split does not look at may hold anything.
         lean = _read(source, {**(columns or {}), **dict.fromkeys(_UNUSED, "none")}, needs)
-        if outline := _outline(source, lean, columns):
+        outline = _outline(source, lean, columns)
+        if outline and ("user" not in needs or outline[1].n_users == lean.n_users):
             slate, (train, test) = outline[0], split(outline[1])
             return source[np.isin(slate, train.slates.id)], source[np.isin(slate, test.slates.id)]
     log = _read(source, columns, needs)
@@ -135,7 +136,9 @@ def _outline(source: pd.DataFrame, log: Log, columns: _Columns) -> tuple[Ints, L
         slate = frame.groupby(keys, observed=True, dropna=False).ngroup().to_numpy()
     given = {"item": np.zeros(len(frame), int), "slate": slate, "time": frame["time"].to_numpy()}
     if owners:
-        given["user"] = pd.factorize(frame[owners[0]], use_na_sentinel=False)[0]
+        user, visit = (pd.factorize(frame[role])[0] for role in (owners[0], owners[-1]))
+        visit = np.where(visit < 0, len(frame) + slate, visit)
+        given["user"] = pd.factorize(np.where(user < 0, len(frame) + visit, user))[0]
     if "click" in frame:
         given["click"] = frame["click"].to_numpy() > 0
     outline = build_log(given)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recsim_eval.core.arrays import Floats
-from recsim_eval.offline.files.context import Context
+from recsim_eval.offline.files.context import Scoring
 from recsim_eval.offline.files.inputs import Run
 from recsim_eval.offline.files.lists import TopRows
 from recsim_eval.offline.hits import Hits, Judgements
@@ -13,7 +13,7 @@ from recsim_eval.offline.system import System
 from recsim_eval.offline.ties import shuffled_hits
 
 
-def as_system(lists: TopRows, context: Context) -> System:
+def as_system(lists: TopRows, context: Scoring) -> System:
     holdout, conventions = context.holdout, context.holdout.conventions
     scored = (
         context.judged

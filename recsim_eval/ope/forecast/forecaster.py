@@ -19,7 +19,7 @@ from recsim_eval.ope.comparison import sketch
 from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.forecast.check import CELLS, cells_of, check
 from recsim_eval.ope.forecast.playing import play
-from recsim_eval.ope.forecast.response import Entries, ResponseModel
+from recsim_eval.ope.forecast.response import Entries, Recalibration
 from recsim_eval.ope.forecast.visits import VisitModel
 from recsim_eval.ope.pairs import at
 from recsim_eval.ope.worth import Worth
@@ -82,7 +82,7 @@ class Forecaster:
     def __init__(self, requests: EvaluatedRows, visits: VisitModel, stream: Stream) -> None:
         log, size = requests.whole, len(requests.examination)
         self._log, self._visits, self._luck = log, visits, stream.child("clicks")
-        self._response = ResponseModel(requests, stream.child("rows"))
+        self._response = Recalibration(requests, stream.child("rows"))
         self._traffic = visits.traffic(visits.logged)
         self._barred = ItemSets.barred_by(log.select(slice(0, requests.first_slate)))
         # Deep enough for a ranking that earns three times the logger's clicks.

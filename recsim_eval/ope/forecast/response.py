@@ -34,7 +34,7 @@ class Entries(NamedTuple):
     clicks: Floats
 
 
-class ResponseModel:
+class Recalibration:
     """A regression of the evaluated rows' clicks, which neither model nor candidates have seen."""
 
     def __init__(self, requests: EvaluatedRows, stream: Stream) -> None:

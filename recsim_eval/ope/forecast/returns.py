@@ -26,7 +26,7 @@ class Waits(NamedTuple):
     experience: Floats  # (visits, signals), less the average
 
 
-class Habits(NamedTuple):
+class VisitRates(NamedTuple):
     """By user, at the log's end."""
 
     alive: Floats  # the chance that they have not left
@@ -69,7 +69,7 @@ class Returns:
         self.errors = np.linalg.cholesky(np.linalg.inv(precision(self.parameters)))
         self.habits = self._likelihood(self.parameters, waits)[2]
 
-    def _likelihood(self, parameters: Floats, waits: Waits) -> tuple[float, Floats, Habits]:
+    def _likelihood(self, parameters: Floats, waits: Waits) -> tuple[float, Floats, VisitRates]:
         """Its logarithm, each user's gradient of it, and what it implies of each user."""
         last, x = waits.last, waits.experience
         first = np.append(0, last[:-1] + 1)
@@ -94,4 +94,4 @@ class Returns:
         by_shape = shape * (digamma(total) - digamma(shape) + np.log(scale) - log_days)
         by_visit = np.vstack([by_odds, x.T * by_odds, x.T * by_haste])
         slopes = np.vstack([by_shape + by_scale, -by_scale, np.add.reduceat(by_visit, first, 1)])
-        return float(fit), slopes.T, Habits(alive, total, if_alive)
+        return float(fit), slopes.T, VisitRates(alive, total, if_alive)

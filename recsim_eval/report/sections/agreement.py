@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsim_eval.report import marks
 from recsim_eval.report.cells import RATE, SHARE, TAU, heading, number, tau_cell
-from recsim_eval.report.parts import Cell, Chart, Content, Feed, Table, word
+from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, HtmlTable, word
 from recsim_eval.report.study import Study, own_interval
 
 _METRIC, _OUTCOME = word("metric"), word("outcome")
@@ -82,7 +82,7 @@ def _leaders(study: Study, table: pd.DataFrame) -> Chart:
     )
 
 
-def _matrix(study: Study, table: pd.DataFrame) -> Table:
+def _matrix(study: Study, table: pd.DataFrame) -> HtmlTable:
     found: dict[tuple[Any, Any], Any] = {(r.metric, r.outcome): r for r in table.itertuples()}
     rows = []
     for name, metric in study.metrics.items():
@@ -92,12 +92,14 @@ def _matrix(study: Study, table: pd.DataFrame) -> Table:
         tau_cell(row.noise_ceiling, row.noise_ceiling_low, row.noise_ceiling_high)
         for row in (found[study.headline, outcome] for outcome in study.outcomes)
     ]
-    return Table(
-        heading("Metric", *study.outcomes.values()), rows, pinned=[Cell("Noise ceiling"), *ceilings]
+    return HtmlTable(
+        heading("Metric", *study.outcomes.values()),
+        rows,
+        pinned=[HtmlCell("Noise ceiling"), *ceilings],
     )
 
 
-def _details(study: Study, outcome: str, table: pd.DataFrame) -> Table:
+def _details(study: Study, outcome: str, table: pd.DataFrame) -> HtmlTable:
     rows = [
         [
             study.metrics[row["metric"]].cell._replace(detail=study.metrics[row["metric"]].meaning),
@@ -110,7 +112,7 @@ def _details(study: Study, outcome: str, table: pd.DataFrame) -> Table:
         for row in _best_first(table, "kendall_tau").to_dict("records")
     ]
     header = heading("Metric", "Kendall's tau", "Spearman", "Picks the winner", "Regret")
-    return Table(header, rows, {"outcome": outcome})
+    return HtmlTable(header, rows, {"outcome": outcome})
 
 
 def _filter(study: Study, table: pd.DataFrame, column: str, title: str) -> Chart:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsim_eval.report.cells import MISSING, candidate_cell, four_figures, number
 from recsim_eval.report.marks import scatter
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Table, Varied, word
+from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Varied, word
 from recsim_eval.report.study import Study
 
 _TRADED = ("diversity", "novelty", "coverage")
@@ -16,15 +16,15 @@ _BEST_TINT = "#0072B222"
 
 
 class ScoreColumn(NamedTuple):
-    title: Cell
-    cells: dict[str, Cell]  # by candidate
+    title: HtmlCell
+    cells: dict[str, HtmlCell]  # by candidate
 
-    def cell(self, candidate: str | None) -> Cell:
+    def cell(self, candidate: str | None) -> HtmlCell:
         """A candidate's cell, or for None the title."""
         return self.title if candidate is None else self.cells.get(candidate, MISSING)
 
 
-Cells = Callable[[str | None], Cell | Varied]  # as `ScoreColumn.cell`
+Cells = Callable[[str | None], HtmlCell | Varied]  # as `ScoreColumn.cell`
 
 
 def section(study: Study) -> Content:
@@ -32,7 +32,7 @@ def section(study: Study) -> Content:
     scores = score_columns(study, study.scores)
     truth = {
         str(name): _column(
-            study, Cell(f"True {study.outcomes[str(name)]}", tags=["privileged"]), rows
+            study, HtmlCell(f"True {study.outcomes[str(name)]}", tags=["privileged"]), rows
         )
         for name, rows in study.truth.groupby("outcome", sort=False)
     }
@@ -86,7 +86,7 @@ def _overview(
     ]
 
 
-def _column(study: Study, title: Cell, rows: pd.DataFrame) -> ScoreColumn:
+def _column(study: Study, title: HtmlCell, rows: pd.DataFrame) -> ScoreColumn:
     found = {name: figures for name, *figures in rows[["candidate", "value", "low", "high"]].values}
     form = four_figures(value for value, _, _ in found.values())
     cells = {name: number(form, *figures) for name, figures in found.items()}
@@ -101,12 +101,12 @@ def _column(study: Study, title: Cell, rows: pd.DataFrame) -> ScoreColumn:
     return ScoreColumn(title, cells)
 
 
-def by_candidate(study: Study, columns: list[Cells]) -> Table:
-    rows: list[list[Cell | Varied]] = [
+def by_candidate(study: Study, columns: list[Cells]) -> HtmlTable:
+    rows: list[list[HtmlCell | Varied]] = [
         [candidate_cell(member, name == study.control), *(cell(name) for cell in columns)]
         for name, member in study.cast.items()
     ]
-    return Table([Cell("Candidate"), *(cell(None) for cell in columns)], rows)
+    return HtmlTable([HtmlCell("Candidate"), *(cell(None) for cell in columns)], rows)
 
 
 def _trade_off(study: Study, other: str) -> Chart:

@@ -15,7 +15,7 @@ from recsim_eval.report.cells import (
     lift_cell,
     number,
 )
-from recsim_eval.report.parts import Cell, Content, Table
+from recsim_eval.report.parts import Content, HtmlCell, HtmlTable
 from recsim_eval.report.sections.abtest import overall_lifts
 from recsim_eval.report.study import MEAN, Study
 
@@ -46,7 +46,7 @@ def section(study: Study) -> Content:
     return Content(tables=tables | {"lifts": _lifts(study)})
 
 
-def _lifts(study: Study) -> list[Table]:
+def _lifts(study: Study) -> list[HtmlTable]:
     online = study.tables["online"]
     tested = online[online["source"] == "abtest"]
     keys = zip(tested["replicate"].astype(str), tested["outcome"], tested["candidate"], strict=True)
@@ -57,29 +57,29 @@ def _lifts(study: Study) -> list[Table]:
             (row["candidate"], row["source"]): lift_cell(*(row[key] for key in _LIFT))
             for row in group.to_dict("records")
         }
-        header = [*heading("Candidate", "A/B lift"), Cell("True lift", tags=["privileged"])]
+        header = [*heading("Candidate", "A/B lift"), HtmlCell("True lift", tags=["privileged"])]
         rows = {
             name: [candidate_cell(study.cast[name]), lifts[name, "abtest"], lifts[name, "truth"]]
             for name in group["candidate"].unique()
         }
         if test != MEAN:
-            header.append(Cell("Adjusted p"))
+            header.append(HtmlCell("Adjusted p"))
             for name, row in rows.items():
                 row.append(number(p_value, p_values[str(test), outcome, name]))
         tables.append(
-            Table(header, list(rows.values()), {"outcome": str(outcome), "test": str(test)})
+            HtmlTable(header, list(rows.values()), {"outcome": str(outcome), "test": str(test)})
         )
     return tables
 
 
-def _decisions(study: Study) -> list[Table]:
+def _decisions(study: Study) -> list[HtmlTable]:
     return [
         (_tally if test == MEAN else _reasons)(study, rows)._replace(when={"test": test})
         for test, rows in study.each_test(study.tables["decisions"])
     ]
 
 
-def _tally(study: Study, table: pd.DataFrame) -> Table:
+def _tally(study: Study, table: pd.DataFrame) -> HtmlTable:
     decisions = list(dict.fromkeys([*_DECISIONS, *table["decision"]]))
     counts = pd.crosstab(table["candidate"], table["decision"]).reindex(
         index=table["candidate"].unique(), columns=decisions, fill_value=0
@@ -87,29 +87,33 @@ def _tally(study: Study, table: pd.DataFrame) -> Table:
     rows = [
         [
             candidate_cell(study.cast[str(name)]),
-            *(Cell(f"{n} of {study.worlds}", value=n) for n in row),
+            *(HtmlCell(f"{n} of {study.worlds}", value=n) for n in row),
         ]
         for name, row in counts.sort_values(
             ["ship", "inconclusive"], ascending=False, kind="stable"
         ).iterrows()
     ]
-    return Table(heading("Candidate", *decisions), rows)
+    return HtmlTable(heading("Candidate", *decisions), rows)
 
 
-def _reasons(study: Study, table: pd.DataFrame) -> Table:
+def _reasons(study: Study, table: pd.DataFrame) -> HtmlTable:
     rows = [
-        [candidate_cell(study.cast[row["candidate"]]), Cell(row["decision"]), Cell(row["reason"])]
+        [
+            candidate_cell(study.cast[row["candidate"]]),
+            HtmlCell(row["decision"]),
+            HtmlCell(row["reason"]),
+        ]
         for row in table.to_dict("records")
     ]
-    return Table(heading("Candidate", "Decision", "Reason"), rows)
+    return HtmlTable(heading("Candidate", "Decision", "Reason"), rows)
 
 
-def _planning(study: Study) -> list[Table]:
+def _planning(study: Study) -> list[HtmlTable]:
     table = study.tables["planning"]
     # A test that no number of days would satisfy counts as the longest, not as missing.
     table = table.assign(days_needed=table["days_needed"].fillna(inf))
-    header = [Cell("Candidate")] + [
-        Cell(title, tags=["privileged"] * (column in _PRIVILEGED))
+    header = [HtmlCell("Candidate")] + [
+        HtmlCell(title, tags=["privileged"] * (column in _PRIVILEGED))
         for column, (title, _) in _PLANNING.items()
     ]
     tables = []
@@ -121,15 +125,15 @@ def _planning(study: Study) -> list[Table]:
                 + [number(form, row[column]) for column, (_, form) in _PLANNING.items()]
                 for name, row in medians.iterrows()
             ]
-            tables.append(Table(header, rows, {"outcome": str(outcome), "test": test}))
+            tables.append(HtmlTable(header, rows, {"outcome": str(outcome), "test": test}))
     return tables
 
 
-def _interleaving(study: Study) -> list[Table]:
+def _interleaving(study: Study) -> list[HtmlTable]:
     table = study.tables["interleaving"]
     wins = study.by_test(table, ["candidate"], "preference", (-1, 1))
-    header = [Cell("Candidate"), Cell("Net wins per slate")] + [
-        Cell(title, tags=["privileged"] * (column != "users_needed"))
+    header = [HtmlCell("Candidate"), HtmlCell("Net wins per slate")] + [
+        HtmlCell(title, tags=["privileged"] * (column != "users_needed"))
         for column, (title, _) in _INTERLEAVING.items()
     ]
     tables = []
@@ -146,5 +150,5 @@ def _interleaving(study: Study) -> list[Table]:
             ]
             for row in wins[wins["test"] == test].to_dict("records")
         ]
-        tables.append(Table(header, rows, {"test": test}))
+        tables.append(HtmlTable(header, rows, {"test": test}))
     return tables

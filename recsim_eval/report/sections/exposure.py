@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsim_eval.report import marks
 from recsim_eval.report.cells import COUNT, SHARE, four_figures, heading, number
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Json, Table, word
+from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Json, word
 from recsim_eval.report.study import Study
 
 _COLOURS = (marks.BLUE, marks.ORANGE, marks.INK)
@@ -154,7 +154,7 @@ def _estimates(study: Study, table: pd.DataFrame) -> Chart:
     )
 
 
-def _diagnostics(study: Study, table: pd.DataFrame) -> list[Table]:
+def _diagnostics(study: Study, table: pd.DataFrame) -> list[HtmlTable]:
     keys = ["candidate", "metric"]
     medians = (
         table.groupby([*keys, "reward"], sort=False)[list(_DIAGNOSTICS)].median().reset_index()
@@ -176,14 +176,14 @@ def _diagnostics(study: Study, table: pd.DataFrame) -> list[Table]:
             ]
             for row in group.to_dict("records")
         ]
-        tables.append(Table(header, rows, {"candidate": str(candidate), "reward": str(reward)}))
+        tables.append(HtmlTable(header, rows, {"candidate": str(candidate), "reward": str(reward)}))
     return tables
 
 
-def _warning(study: Study, first: str, worlds: float) -> Cell:
+def _warning(study: Study, first: str, worlds: float) -> HtmlCell:
     if pd.isna(worlds):
-        return Cell("")
+        return HtmlCell("")
     often = f"warned in {worlds:.0f} of {study.worlds} worlds; this is the first" * (
         study.worlds > 1
     )
-    return Cell(first, often)
+    return HtmlCell(first, often)

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 
 from recsim_eval.report.cells import SHARE, candidate_cell, four_figures, heading, number
-from recsim_eval.report.parts import Cell, Content, Table
+from recsim_eval.report.parts import Content, HtmlCell, HtmlTable
 from recsim_eval.report.sections.dashboard import ScoreColumn, by_candidate
 from recsim_eval.report.study import Study
 
@@ -22,7 +22,7 @@ def section(study: Study) -> Content:
     )
 
 
-def _tuning(study: Study) -> Table:
+def _tuning(study: Study) -> HtmlTable:
     tried, keys = study.tables["tuning"], ["candidate", "by", "settings"]
     scores = study.mean(tried, keys).join(tried.groupby(keys)["chosen"].sum(), on=keys)
     rows = []
@@ -33,16 +33,18 @@ def _tuning(study: Study) -> Table:
             rows.append(
                 [
                     candidate_cell(study.cast[str(name)]),
-                    Cell(", ".join(settings)),
-                    Cell(str(by)),
+                    HtmlCell(", ".join(settings)),
+                    HtmlCell(str(by)),
                     number(form, row["value"], row["low"], row["high"]),
-                    Cell(f"{row['chosen']} of {study.worlds}", value=row["chosen"]),
+                    HtmlCell(f"{row['chosen']} of {study.worlds}", value=row["chosen"]),
                 ]
             )
-    return Table(heading("Candidate", "Settings", "Tuned by", "Validation score", "Chosen"), rows)
+    return HtmlTable(
+        heading("Candidate", "Settings", "Tuned by", "Validation score", "Chosen"), rows
+    )
 
 
-def _cold_start(study: Study) -> Table:
+def _cold_start(study: Study) -> HtmlTable:
     table, depth = study.tables["cold_start"], study.headline.partition("@")[2]
     columns = []
     for group, rows in table[table["metric"] == f"ndcg@{depth}"].groupby("group", sort=False):
@@ -59,4 +61,4 @@ def _column(study: Study, title: str, rows: pd.DataFrame, is_share: bool) -> Sco
     means = study.mean(rows, ["candidate"], within=(0, 1))
     form = SHARE if is_share else "{:.3f}".format
     figures = means[["candidate", "value", "low", "high"]].to_numpy()
-    return ScoreColumn(Cell(title), {name: number(form, *rest) for name, *rest in figures})
+    return ScoreColumn(HtmlCell(title), {name: number(form, *rest) for name, *rest in figures})

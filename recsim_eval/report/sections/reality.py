@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsim_eval.report import marks
 from recsim_eval.report.cells import LIFT, MISSING, four_figures, number
-from recsim_eval.report.parts import Cell, Chart, Content, Feed, Varied, word
+from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, Varied, word
 from recsim_eval.report.sections.dashboard import ScoreColumn, by_candidate, varying
 from recsim_eval.report.study import Study, own_interval
 from recsim_eval.studies.reality import compare_with_reality
@@ -60,9 +60,9 @@ def _columns(metric: str, rows: pd.DataFrame) -> list[ScoreColumn]:
         if cell.value
     }
     return [
-        ScoreColumn(Cell(f"Real {metric}"), real),
-        ScoreColumn(Cell(f"Simulated {metric}"), simulated),
-        ScoreColumn(Cell("Simulated is off by"), off),
+        ScoreColumn(HtmlCell(f"Real {metric}"), real),
+        ScoreColumn(HtmlCell(f"Simulated {metric}"), simulated),
+        ScoreColumn(HtmlCell("Simulated is off by"), off),
     ]
 
 

@@ -12,7 +12,7 @@ from recsim_eval.core.wording import OUTCOME_NAMES, listing
 from recsim_eval.report import marks
 from recsim_eval.report.cast import distinct, shorten
 from recsim_eval.report.glossary import describe_metrics, explained, metric_choice, outcome_choice
-from recsim_eval.report.parts import Cell, Chart, Choice, Content, Feed, Json, Varied, word
+from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, Json, Varied, word
 from recsim_eval.report.sections.sweep_cells import cells_table
 from recsim_eval.report.sections.verdict import VIEW, Verdict
 from recsim_eval.report.study import own_interval
@@ -44,9 +44,9 @@ class Axis(NamedTuple):
         return self.values.map("{:.12g}".format) if self.numeric else self.values
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[HtmlCell]:
         pairs = zip(self.texts, self.values, strict=True)
-        return [Cell(text, value=value if self.numeric else None) for text, value in pairs]
+        return [HtmlCell(text, value=value if self.numeric else None) for text, value in pairs]
 
     @property
     def labels(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from recsim_eval.core.wording import listing, percent
 from recsim_eval.report.cells import MISSING, SHARE, TAU, candidate_cell, number, tau_cell
 from recsim_eval.report.glossary import explained, metric_choice, outcome_choice
-from recsim_eval.report.parts import Cell, Choice, Content, Json, Table, Varied
+from recsim_eval.report.parts import Choice, Content, HtmlCell, HtmlTable, Json, Varied
 from recsim_eval.report.study import Study
 
 VIEW = ("outcome", "metric")
@@ -61,7 +61,7 @@ def _name(study: Study, metric: str) -> str:
     return metric.upper() if metric == study.headline else study.metrics[metric].label
 
 
-def _tiles(study: Study, outcome: str, metric: str) -> dict[str, Cell]:
+def _tiles(study: Study, outcome: str, metric: str) -> dict[str, HtmlCell]:
     """Where there is no answer, the verdict has said so, and a tile would only repeat it."""
     if outcome in study.unrecorded:
         return {}
@@ -78,56 +78,56 @@ def _tiles(study: Study, outcome: str, metric: str) -> dict[str, Cell]:
     return tiles
 
 
-def _winner(study: Study, found: Json) -> Cell:
+def _winner(study: Study, found: Json) -> HtmlCell:
     if found["winner"] is not None:
         wins = f"best in {found['wins']} of {study.worlds} worlds" * (study.worlds > 1)
         return candidate_cell(study.cast[found["winner"]])._replace(detail=wins)
     if found["leader"] is None:
-        return Cell("n/a")
+        return HtmlCell("n/a")
     level = [study.labels[name] for name in (found["leader"], *found["level_with"])]
-    return Cell("Too close to call", listing(level))
+    return HtmlCell("Too close to call", listing(level))
 
 
-def _pick(study: Study, metric: str, pick: str) -> Cell:
+def _pick(study: Study, metric: str, pick: str) -> HtmlCell:
     best = "lowest" if study.metrics[metric].lower_is_better else "highest"
     detail = f"{best} mean score on the simulated log"
     return candidate_cell(study.cast[pick])._replace(detail=detail)
 
 
-def _cost(study: Study, leader: str, view: Json) -> Cell:
+def _cost(study: Study, leader: str, view: Json) -> HtmlCell:
     cost = view["cost"]
     if view["picks"] == [leader]:
-        return Cell("None", "it leads online too")
+        return HtmlCell("None", "it leads online too")
     if cost["low"] is None:
-        return Cell(percent(cost["value"]), "with no interval")
+        return HtmlCell(percent(cost["value"]), "with no interval")
     if cost["low"] <= 0:
-        return Cell("Unclear", f"from nothing to {percent(cost['high'])}" * bool(cost["high"]))
+        return HtmlCell("Unclear", f"from nothing to {percent(cost['high'])}" * bool(cost["high"]))
     over = cost.get("over", "over worlds" if study.worlds > 1 else "in this one world")
     span = f"95% interval {percent(cost['low'])} to {percent(cost['high'])}, {over}"
-    return Cell(percent(cost["value"]), span)
+    return HtmlCell(percent(cost["value"]), span)
 
 
-def _trust(study: Study, trust: Json) -> Cell:
+def _trust(study: Study, trust: Json) -> HtmlCell:
     metric = study.metrics[trust["metric"]]
     why = metric.meaning if trust["switch"] else "keep it: no other is shown to do better"
     return metric.cell._replace(detail=why)
 
 
-def _outcomes(study: Study) -> Table:
+def _outcomes(study: Study) -> HtmlTable:
     table = study.table("agreement")
     figures: dict[Any, Any] = {(row.outcome, row.metric): row for row in table.itertuples()}
 
-    def tau(outcome: str, metric: str) -> Cell:
+    def tau(outcome: str, metric: str) -> HtmlCell:
         row = figures[outcome, metric]
         return tau_cell(row.kendall_tau, row.low, row.high)
 
-    def regret(outcome: str, metric: str) -> Cell:
+    def regret(outcome: str, metric: str) -> HtmlCell:
         row = figures[outcome, metric]
         return number(SHARE, row.regret, row.regret_low, row.regret_high)
 
-    def findings(outcome: str) -> list[Cell | Varied]:
+    def findings(outcome: str) -> list[HtmlCell | Varied]:
         if outcome in study.unrecorded:
-            return [Cell("no advice", "not in the source data"), MISSING, MISSING, MISSING]
+            return [HtmlCell("no advice", "not in the source data"), MISSING, MISSING, MISSING]
         found = study.summary["outcomes"][outcome]
         return [
             _winner(study, found),
@@ -135,15 +135,15 @@ def _outcomes(study: Study) -> Table:
             number(TAU, found["noise_ceiling"]),
         ]
 
-    header: list[Cell | Varied] = [
-        Cell("Outcome"),
-        Cell("True winner"),
-        Varied(["metric"], lambda metric: Cell(f"Agreement of {_name(study, metric)}")),
-        Cell("Its regret"),
-        Cell("Noise ceiling"),
+    header: list[HtmlCell | Varied] = [
+        HtmlCell("Outcome"),
+        HtmlCell("True winner"),
+        Varied(["metric"], lambda metric: HtmlCell(f"Agreement of {_name(study, metric)}")),
+        HtmlCell("Its regret"),
+        HtmlCell("Noise ceiling"),
     ]
     rows = [
-        [Cell(words, lit_by=f"outcome:{words}"), *findings(outcome)]
+        [HtmlCell(words, lit_by=f"outcome:{words}"), *findings(outcome)]
         for outcome, words in study.outcomes.items()
     ]
-    return Table(header, rows)
+    return HtmlTable(header, rows)

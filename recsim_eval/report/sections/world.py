@@ -6,7 +6,7 @@ from typing import Any
 
 from recsim_eval.config import yaml_text
 from recsim_eval.report.cells import four_figures, heading, number
-from recsim_eval.report.parts import Cell, Content, Json, Table
+from recsim_eval.report.parts import Content, HtmlCell, HtmlTable, Json
 from recsim_eval.studies.folder import Results
 
 _LARGEST_CONFIG_BYTES = 500_000
@@ -50,15 +50,15 @@ def section(results: Results) -> Content:
     swept = results.manifest.get("swept", [])
     rows = [
         [
-            Cell(name, meaning),
-            Cell(
+            HtmlCell(name, meaning),
+            HtmlCell(
                 settings,
                 tags=["swept: first value shown"] * any(f"{k}.".startswith(keys) for k in swept),
             ),
         ]
         for name, meaning, settings, keys in _assumptions(config)
     ]
-    tables = {"assumptions": [Table(heading("Part", "Settings"), rows)]}
+    tables = {"assumptions": [HtmlTable(heading("Part", "Settings"), rows)]}
     if checks := fitted.get("checks"):
         tables["calibration"] = [_calibration(checks)]
     whole = yaml_text.dump(config).encode()
@@ -126,11 +126,11 @@ def _settings(value: Any, nested: bool = False) -> str:
     return f"({rest})" if nested else rest
 
 
-def _calibration(checks: list[Json]) -> Table:
+def _calibration(checks: list[Json]) -> HtmlTable:
     rows = []
     for check in checks:
         form = four_figures([check["real"], check["simulated"]])
         real = number(form, check["real"], check["real_low"], check["real_high"])
-        verdict = Cell(check.get("verdict", ""))
-        rows.append([Cell(check["statistic"]), real, number(form, check["simulated"]), verdict])
-    return Table(heading("Statistic", "Real log", "Simulated", "Match"), rows)
+        verdict = HtmlCell(check.get("verdict", ""))
+        rows.append([HtmlCell(check["statistic"]), real, number(form, check["simulated"]), verdict])
+    return HtmlTable(heading("Statistic", "Real log", "Simulated", "Match"), rows)
