@@ -49,7 +49,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         file, config = Path(folder, "rows.parquet"), Path(folder, "twin.yaml")
-        make_log(args.rows, args.showings).to_parquet(file)
+        make_log(args.rows, args.showings).to_parquet(file, index=False)
         command = [
             sys.executable,
             "-m",

@@ -18,7 +18,7 @@ from scipy.special import digamma, gammaln
 
 from recsim_eval.calibration.twin.schedule import Schedule
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import helper, kernel
 from recsim_eval.core.log import Log
 from recsim_eval.worlds.twin.parts import Interests, Link
 
@@ -26,6 +26,7 @@ _FEWEST, _MOST = 4, 48
 _LEAST_LEFT = 0.01  # of an interest's weight, however much of it a user has had
 _LINK_FLOOR = 0.1
 _BANDS = 10
+_WEIGHT, _LEFT, _BELIEF = range(3)
 
 
 class _Picks(NamedTuple):
@@ -78,7 +79,7 @@ def fit_interests(
         mix = _normalised(rng.gamma(prior_mix + fresh) + 1e-12, axis=1)
         if not ordered and picks.once_only:
             _reorder(picks, interest, shape / rate, mix * effort[:, None], rng)
-        found = _sweep(picks, interest, shape, 1 / rate, mix, stay, rng)
+        found = _sweep(picks, interest, shape / rate, shape, mix, stay, rng)
         counted, open_time, fresh = found.picks, found.open_time, found.fresh
         effort = found.time.sum(axis=1)
         stay = ordered * rng.beta(1 + found.stays[:, 1], 1 + found.stays[:, 0])
@@ -161,59 +162,117 @@ def _reorder(
         picks.item[own], interest[own] = items[order], interest[own][order]
 
 
-@kernel
 def _sweep(
     picks: _Picks,
     interest: Ints,
+    weights: Floats,
     shape: Floats,
-    scale: Floats,
     mix: Floats,
     stay: Floats,
     rng: np.random.Generator,
 ) -> _Totals:
-    """Draw every pick's interest anew, in place. An item's weight is its shape × scale."""
-    k, longest = shape.shape[1], np.diff(picks.starts).max()
-    counts = _Totals(
-        np.zeros(shape.shape),
-        np.zeros(shape.shape),
-        np.zeros(mix.shape),
-        np.zeros(mix.shape),
-        np.zeros((2, 2)),
-    )
-    belief, left = np.empty((longest, k)), np.empty((longest, k))
+    """Draw every pick's interest anew, in place. A weight is in proportion to its `shape`."""
+    shapes = weights.shape, weights.shape, mix.shape, mix.shape, (2, 2)
+    totals = _Totals._make(map(np.zeros, shapes))
+    without_own = 1 - 1 / shape[picks.item, interest]
+    singles = (x.astype(np.float32) for x in (weights, without_own, mix, stay[picks.same_session]))
+    room = np.zeros((3, np.diff(picks.starts).max() + 1, mix.shape[1]), np.float32)
+    _resample(picks, interest, *singles, rng.random((len(interest), 2)), room, totals)
+    totals.open_time[:] += totals.time.sum(axis=0)
+    return totals
+
+
+@kernel
+def _resample(
+    picks: _Picks,
+    interest: Ints,
+    weights: Floats,
+    without_own: Floats,
+    mix: Floats,
+    lasts: Floats,
+    luck: Floats,
+    room: Floats,
+    totals: _Totals,
+) -> None:
     for user in range(len(mix)):
-        first, n = picks.starts[user], picks.starts[user + 1] - picks.starts[user]
-        left[0] = 1.0
-        for turn in range(n):
-            item, own = picks.item[first + turn], interest[first + turn]
-            lasts = stay[picks.same_session[first + turn]] if turn else 0.0
-            for j in range(k):
-                before = lasts * belief[turn - 1, j] if turn else 0.0
-                weight = (shape[item, j] - (j == own)) * scale[item, j] + 1e-30
-                belief[turn, j] = (before + (1 - lasts) * mix[user, j]) * weight / left[turn, j]
-            belief[turn] *= 1 / belief[turn].sum()
-            if turn + 1 < n:
-                for j in range(k):
-                    spent = picks.once_only * shape[item, j] * scale[item, j]
-                    left[turn + 1, j] = max(left[turn, j] - spent, _LEAST_LEFT)
-        drawn, carried = 0, False
-        for turn in range(n - 1, -1, -1):
-            if not carried:
-                goal, drawn = rng.random(), 0
-                while drawn < k - 1 and (goal := goal - belief[turn, drawn]) > 0:
-                    drawn += 1
-            item, interest[first + turn] = picks.item[first + turn], drawn
-            counts.picks[item, drawn] += 1
-            if picks.once_only:
-                for j in range(k):
-                    counts.open_time[item, j] -= counts.time[user, j]
-            counts.time[user, drawn] += 1 / left[turn, drawn]
-            carried = False
-            if turn:
-                same = picks.same_session[first + turn]
-                staying = stay[same] * belief[turn - 1, drawn]
-                carried = rng.random() * (staying + (1 - stay[same]) * mix[user, drawn]) < staying
-                counts.stays[same, int(carried)] += 1
-            counts.fresh[user, drawn] += not carried
-    counts.open_time[:] += counts.time.sum(axis=0)
-    return counts
+        own = slice(picks.starts[user], picks.starts[user + 1])
+        item, drawn, lasting = picks.item[own], interest[own], lasts[own]
+        _forwards(item, drawn, weights, without_own[own], mix[user], lasting, picks.once_only, room)
+        same = picks.same_session[own]
+        _backwards(
+            drawn, same, mix[user], lasting, luck[own], room, totals.fresh[user], totals.stays
+        )
+        _count(item, drawn, picks.once_only, room, totals.time[user], totals)
+
+
+@helper
+def _forwards(
+    item: Ints,
+    drawn: Ints,
+    weights: Floats,
+    without_own: Floats,
+    mix: Floats,
+    lasts: Floats,
+    once_only: bool,
+    room: Floats,
+) -> None:
+    """Fill `room`, by turn: the item's weights, how much of each interest is left, and beliefs."""
+    k, spent, least = len(mix), np.float32(once_only), np.float32(_LEAST_LEFT)
+    # A loop of its own lets the cache misses overlap.
+    for turn in range(len(item)):
+        weight, source = room[_WEIGHT, turn], weights[item[turn]]
+        for j in range(k):
+            weight[j] = source[j]
+    room[_LEFT, 0] = 1
+    before = mix
+    for turn in range(len(item)):
+        weight, left, belief = room[_WEIGHT, turn], room[_LEFT, turn], room[_BELIEF, turn]
+        then, stays, total = room[_LEFT, turn + 1], lasts[turn], np.float32(0)
+        for j in range(k):
+            then[j] = max(left[j] - spent * weight[j], least)
+        weight[drawn[turn]] *= without_own[turn]
+        for j in range(k):
+            prior = mix[j] + stays * (before[j] - mix[j])
+            belief[j] = prior * weight[j] / left[j] + np.float32(1e-25)
+        for j in range(k):
+            total += belief[j]
+        for j in range(k):
+            belief[j] /= total
+        before = belief
+
+
+@helper
+def _backwards(
+    drawn: Ints,
+    same_session: Ints,
+    mix: Floats,
+    lasts: Floats,
+    luck: Floats,
+    room: Floats,
+    fresh: Floats,
+    stays: Floats,
+) -> None:
+    j, carried = 0, False
+    for turn in range(len(drawn) - 1, -1, -1):
+        if not carried:
+            goal, j, belief = luck[turn, 0], 0, room[_BELIEF, turn]
+            while j < len(mix) - 1 and (goal := goal - belief[j]) > 0:
+                j += 1
+        drawn[turn], carried = j, False
+        if turn:
+            staying = lasts[turn] * room[_BELIEF, turn - 1, j]
+            carried = luck[turn, 1] * (staying + (1 - lasts[turn]) * mix[j]) < staying
+            stays[same_session[turn], int(carried)] += 1
+        fresh[j] += not carried
+
+
+@helper
+def _count(
+    item: Ints, drawn: Ints, once_only: bool, room: Floats, time: Floats, totals: _Totals
+) -> None:
+    for turn in range(len(item) - 1, -1, -1):
+        totals.picks[item[turn], drawn[turn]] += 1
+        open_time = totals.open_time[item[turn]]
+        for j in range(len(time) if once_only else 0):
+            open_time[j] -= time[j]
+        time[drawn[turn]] += 1 / room[_LEFT, turn, drawn[turn]]
