@@ -13,8 +13,10 @@ from recsim_eval.report.sections import (
     decisions,
     exposure,
     gap,
+    models,
     ranks,
     reality,
+    sales,
     sweep,
     verdict,
     world,
@@ -22,7 +24,9 @@ from recsim_eval.report.sections import (
 from recsim_eval.report.study import Study
 from recsim_eval.studies.folder import Results
 
-_OF_A_STUDY = (verdict, reality, ranks, agreement, gap, abtest, decisions, dashboard, exposure)
+_OF_A_STUDY = (
+    verdict, reality, ranks, agreement, gap, abtest, decisions, sales, dashboard, models, exposure,
+)  # fmt: skip
 
 
 def content_of(results: Results, room: float | None) -> Content:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,14 @@ from tests.conftest import ROOT
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 PAGES = sorted((ROOT / "docs").glob("*.md"))
+TOY = "--set replicates=2 --set world.users=300 --set world.items=60"
 ALL_PAGES = [*PAGES, ROOT / "README.md", *(ROOT / "experiments").rglob("README.md")]
+
+
+def commands(code):
+    """A line each, to run in this process. The tutorial's study is shrunk to a toy."""
+    lines = code.replace("\\\n", " ").replace("run study.yaml", f"run study.yaml {TOY}").splitlines()
+    return [f"{line} --workers 1" if line.startswith("recsim-eval run ") else line for line in lines]
 
 
 def runnable(page):
@@ -27,7 +35,7 @@ def runnable(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if runnable(p)], ids=lambda page: page.stem)
 @pytest.mark.filterwarnings("ignore::recsim_eval.DataWarning")
-def test_a_page_runs_from_top_to_bottom_in_an_empty_folder(page, tmp_path, monkeypatch):
+def test_a_page_runs_from_top_to_bottom_in_an_empty_folder(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -37,6 +45,10 @@ def test_a_page_runs_from_top_to_bottom_in_an_empty_folder(page, tmp_path, monke
             Path(file).write_text(code, "utf-8")
         elif language == "python":
             exec(compile(code, page.name, "exec"), namespace)
+        elif all(line.startswith("recsim-eval ") for line in (lines := commands(code))):
+            for line in lines:
+                status, _, errors = cli(*shlex.split(line, comments=True)[1:])
+                assert status == 0, f"{line}\n{errors}"
         else:
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stderr}"

@@ -205,3 +205,29 @@ def test_an_older_sweep_has_a_verdict_on_each_metric():
         "The agreement of recall@3 with true CTR, as Kendall's tau, runs from -0.20 in cell 1 "
         "to 0.50 (95% interval 0.25 to 0.75) in cell 0."
     )
+
+
+def test_attributed_sales_stand_beside_incremental_ones_and_tuning_is_shown(tmp_path):
+    results = read_results(STORED / "study")
+    names, worlds = results.tables["candidates"]["candidate"], results.config["replicates"]
+    figures = {"attributed": 0.3, "incremental": 0.2, "overstatement": 0.5}
+    results.tables["incrementality"] = pd.DataFrame(
+        {"replicate": world, "candidate": name, "outcome": outcome}
+        | {f"{key}{end}": scale * x for key, x in figures.items() for end in ("", "_low", "_high")}
+        for world in range(worlds)
+        for name in names
+        for outcome, scale in (("conversion", 1), ("revenue", 2))
+    )
+    results.tables["tuning"] = pd.DataFrame(
+        {"replicate": range(worlds), "candidate": names[0], "by": "ips", "chosen": True}
+    ).assign(settings='{"factors": 77}', value=0.1, low=0.05, high=0.15)
+    shown = {
+        table.when["outcome"]: [cell.value for cell in table.rows[0][1:]]
+        for table in content_of(results, 1).tables["sales"]
+    }
+    assert shown["ctr"] == shown["conversion"] == pytest.approx([0.3, 0.2, 0.5])
+    assert shown["revenue"] == pytest.approx([0.6, 0.4, 1.0])
+    write_report(results, tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Incremental conversions" in page
+    assert "factors: 77" in page

@@ -136,6 +136,8 @@ def test_a_study_scores_each_candidate_on_the_real_log_too(chosen, tmp_path):
     position = result.gap.query("step == 'position_bias' and outcome == 'ctr'")["change"]
     assert (position.dropna() == 0).all()
     assert set(recsim_eval.load(tmp_path / "out").log.item_ids) == set(chosen.rows["item"])
+    assert "long_tail" in result.charts
+    assert "clicks_by_rank" not in result.charts  # nothing was ranked for people who chose alone
 
 
 def test_clicks_alone_make_a_twin_from_the_command_line(chosen, cli, tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 from recsim_eval.report import marks
 from recsim_eval.report.cells import COUNT, SHARE, four_figures, heading, number
 from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Json, word
+from recsim_eval.report.sections.world import is_self_selected
 from recsim_eval.report.study import Study
 
 _COLOURS = (marks.BLUE, marks.ORANGE, marks.INK)
@@ -20,6 +21,8 @@ _DIAGNOSTICS = {
 
 
 def section(study: Study) -> Content:
+    if is_self_selected(study.config):
+        return Content({"long_tail": _long_tail(study)})
     charts = {
         "clicks_by_rank": _clicks_by_rank(study),
         "position_bias": _position_bias(study),
@@ -107,6 +110,8 @@ def _long_tail(study: Study) -> Chart:
         "click_share": "Clicks",
         "true_relevance_share": "What users would like (privileged)",
     }
+    if is_self_selected(study.config):
+        del names["exposure_share"]
     frame = _series(study, "exposure_by_popularity", "decile", names, 1)
     x = marks.steps("decile", "Tenth of the catalogue, most clicked first")
     caption = study.intervals if study.worlds > 1 else "Shares of the one simulated log."

@@ -68,6 +68,7 @@ def section(results: Results) -> Content:
     facts = {
         "rung": _RUNG_NAMES[results.summary["evidence"]["rung"]],
         "calibrated": bool(fitted),
+        "self_selected": is_self_selected(config),
         "assumed": (config["world"].get("twin") or fitted).get("assumed", []),
         "config_text": listed if len(listed) <= _LARGEST_LISTING_BYTES else "",
         "config_file": b64encode(whole).decode() if len(whole) <= _LARGEST_CONFIG_BYTES else "",
@@ -75,17 +76,22 @@ def section(results: Results) -> Content:
     return Content(tables=tables, facts=facts)
 
 
+def is_self_selected(config: Json) -> bool:
+    """Whether the log is of people's own picks, so that no policy served it."""
+    twin, logger = config["world"].get("twin"), config["logging"]["recommender"]
+    return bool(twin) and logger["kind"] == "learnt" and "showings" not in twin["records"]
+
+
 def _assumptions(config: Json) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
     """Each row's name, meaning and settings, and how the dotted keys of those settings start."""
     world = config["world"]
     size = f"{world['users']:,} users, {world['items']:,} items"
     yield "Size", "Later arrivals included.", size, ("world.users.", "world.items.")
-    yield (
-        "The log",
-        "The deployed policy, whose simulated log the candidates are judged on.",
-        _settings(config["logging"]),
-        ("logging.",),
-    )
+    logging, source = config["logging"], "The deployed policy"
+    if is_self_selected(config):
+        logging, source = {"days": logging["days"]}, "People's own picks"
+    meaning = f"{source}, whose simulated log the candidates are judged on."
+    yield "The log", meaning, _settings(logging), ("logging.",)
     yield (
         "The split",
         "How the log is cut into training and test data.",
