@@ -28,7 +28,7 @@ def picture(result: recsim_eval.Result) -> bytes:
         shared = {key: spec.pop(key) for key in ("$schema", "config", "params")}
         title = {"text": textwrap.wrap(spec["title"]["text"], 50), "fontSize": 13}
         panels.append(spec | {"title": title, "width": width, "height": HEIGHT})
-    first, *sentences = result.summary["verdict"]
+    first, *sentences = result.summary["verdict"][:3]
     others = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LENGTH)]
     worlds = result.config["replicates"]
     note = f"Means of {worlds} simulated worlds; thin horizontal lines are 95% intervals over them."
