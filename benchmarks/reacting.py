@@ -7,15 +7,11 @@ the clock starts, on a week of another log. The first is the least that a model 
 is the general serving loop's own.
 """
 
-import json
-import subprocess
-import sys
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
-from simulate import DAYS, ITEMS, USERS, seconds, simulate
+from simulate import ITEMS, baseline, seconds, simulate
 from threadpoolctl import threadpool_limits
 
 import recsim_eval
@@ -45,10 +41,7 @@ def slates_per_second(model: object) -> float:
 
 
 def main() -> None:
-    sizes = [f"--users={USERS}", f"--items={ITEMS}", f"--days={DAYS}"]
-    command = [sys.executable, Path(__file__).with_name("simpy_per_user.py"), *sizes]
-    theirs = json.loads(subprocess.check_output(command))["slates_per_second"]
-    print(f"baseline: {theirs:,.0f} slates per CPU second")
+    theirs = baseline()
     week = simulate(**{"logging.days": 7})
     models = {kind: recsim_eval.fit(kind, week) for kind in ("markov", "session_knn")}
     for label, model in {"your own table": LastClick(), **models}.items():

@@ -61,11 +61,16 @@ def write(log: recsim_eval.Log) -> None:
         writer.write(log)
 
 
-def main() -> None:
+def baseline() -> float:
     sizes = [f"--users={USERS}", f"--items={ITEMS}", f"--days={DAYS}"]
     command = [sys.executable, Path(__file__).with_name("simpy_per_user.py"), *sizes]
     theirs = json.loads(subprocess.check_output(command))["slates_per_second"]
     print(f"baseline: {theirs:,.0f} slates per CPU second")
+    return theirs
+
+
+def main() -> None:
+    theirs = baseline()
     print(f"import and compile: {seconds(lambda: simulate(**{'world.users': 50})):.1f} s")
 
     log = simulate()
