@@ -19,9 +19,8 @@ USERS, FEW_USERS, REPEATS = 50_000, 50, 5
 def cost(users: int, out: Path) -> tuple[float, int]:
     """Its CPU seconds, and the slates in its log. A first run's compiling is not the median."""
     runs = (measure("simulate", one_replicate(users, ITEMS), out) for _ in range(REPEATS))
-    return median(run.cpu_seconds for run in runs), pq.read_metadata(
-        out / "slates.parquet"
-    ).num_rows
+    seconds = median(run.cpu_seconds for run in runs)
+    return seconds, pq.read_metadata(out / "slates.parquet").num_rows
 
 
 def main(out: Path) -> None:

@@ -9,7 +9,7 @@ from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Estimate
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, RatingPredictor, Scorer
-from recsim_eval.core.ranking import ItemSets, top_items, top_of_scores, user_blocks
+from recsim_eval.core.ranking import DENSE_ITEMS, ItemSets, top_items, top_of_scores, user_blocks
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.beyond import category_distance
 from recsim_eval.offline.cold_start import Newcomers, cold_start
@@ -23,8 +23,6 @@ from recsim_eval.offline.scorecard import Scorecard, at_cutoffs
 from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Split
 from recsim_eval.offline.system import System
-
-_DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
 
 
 class Ranked(NamedTuple):
@@ -60,7 +58,7 @@ class Scoreboard:
     def rank(self, model: Model) -> Ranked:
         predictions = self._predictions(model)
         scorer = cast(Scorer, model) if hasattr(model, "score") else None
-        if scorer is not None and self._shape[1] <= _DENSE_ITEMS:
+        if scorer is not None and self._shape[1] <= DENSE_ITEMS:
             return Ranked(*self._rank_in_one_pass(scorer), predictions)
         lists = top_items(model, np.arange(self._shape[0]), self._depth, *self._rule)
         sampled = None if scorer is None else self._negatives.ranks_among_drawn(scorer)

@@ -18,6 +18,7 @@ from recsim_eval.worlds.population import Population
 from recsim_eval.worlds.responses import logit
 
 _GUESSES = 6  # for each place in a list
+_SHALLOW = 50
 _NEGLIGIBLE = 1e-200  # near the least that `sigmoid` gives
 _ROUNDING = 1e-3  # of log-odds in single precision, with much to spare
 
@@ -45,7 +46,9 @@ class OracleScorer:
         return self.world.worth(users, items[:, None], self.outcome)[:, 0]
 
     def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
-        if (bound := self._bound) is None:
+        # A search costs about the square of its list's length, and scoring costs the catalogue.
+        too_deep = depth > _SHALLOW and depth**2 > len(allowed)
+        if too_deep or (bound := self._bound) is None:
             return top_by_scoring(self, users, depth, allowed, barred)
         lists = np.full((len(users), depth), -1, np.int32)
         for block in user_blocks(len(users), _GUESSES * depth):

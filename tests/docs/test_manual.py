@@ -24,8 +24,12 @@ ALL_PAGES = [*PAGES, ROOT / "README.md", *(ROOT / "experiments").rglob("README.m
 
 def commands(code):
     """A line each, to run in this process. The tutorial's study is shrunk to a toy."""
-    lines = code.replace("\\\n", " ").replace("run study.yaml", f"run study.yaml {TOY}").splitlines()
-    return [f"{line} --workers 1" if line.startswith("recsim-eval run ") else line for line in lines]
+    lines = (
+        code.replace("\\\n", " ").replace("run study.yaml", f"run study.yaml {TOY}").splitlines()
+    )
+    return [
+        f"{line} --workers 1" if line.startswith("recsim-eval run ") else line for line in lines
+    ]
 
 
 def runnable(page):

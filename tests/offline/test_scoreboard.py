@@ -128,7 +128,7 @@ def test_a_large_catalogue_changes_only_the_luck_of_the_sampled_metrics(monkeypa
     split, model = random_study(2)
     board = board_of(split, sampled_negatives=20)
     dense = board.score(board.rank(model))
-    monkeypatch.setattr(scoreboard, "_DENSE_ITEMS", 0)
+    monkeypatch.setattr(scoreboard, "DENSE_ITEMS", 0)
     drawn = board.score(board.rank(model))
     assert drawn.keys() == dense.keys()
     for name, estimate in drawn.items():
