@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from recsim_eval.api.result import Result
-from recsim_eval.cli.output import print_table, say, tell
+from recsim_eval.cli.output import duration, print_table, say, tell
 from recsim_eval.cli.verdict import outcome_cells
 from recsim_eval.sweep.checkpoints import partial_folder
 from recsim_eval.sweep.grid import Cell, as_text
@@ -38,17 +38,6 @@ class Narrator(Watcher):
 
     def failed(self, cell: Cell, message: str) -> None:
         tell(f"error: {failure_message(cell, message)}")
-
-
-def duration(seconds: float) -> str:
-    """Rounded, since it is an estimate.
-
-    >>> duration(0.2), duration(200), duration(9000)
-    ('1 s', '3 min', '2.5 h')
-    """
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def tell_how_to_resume(out: Path) -> None:

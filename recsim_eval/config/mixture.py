@@ -46,10 +46,10 @@ class Mixture(Spec):
         return max(member.policy.depth(slate_size) for member in self.loggers.values())
 
     def start(self, slate_size: int) -> Policy:
-        from recsim_eval.policies.mixture import MixedPolicy, Strand
+        from recsim_eval.policies.mixture import Component, MixedPolicy
 
         members = (
-            Strand(one.share, one.policy.start(slate_size), one.recommender)
+            Component(one.share, one.policy.start(slate_size), one.recommender)
             for one in self.loggers.values()
         )
         return MixedPolicy(tuple(members))

@@ -73,7 +73,7 @@ def linearise_groups(
 def _residuals(
     numerator: Array, denominator: Array, ratio: float | Floats, scale: float | Floats
 ) -> Floats:
-    return (numerator - ratio * np.asarray(denominator, float)) * scale
+    return np.asarray((numerator - ratio * np.asarray(denominator, float)) * scale)
 
 
 def standard_error(residuals: Floats, units: int | None = None) -> float:

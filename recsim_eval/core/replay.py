@@ -59,7 +59,8 @@ class Replay:
                 row, entry = spans(out, np.full(len(out), out[-1]))
                 early = requests.user[row], coming[entry]
                 clicked = self._logged.clicked_before(slates[: None if log.exclude_clicked else 0])
-                barred = ItemSets.from_pairs(*np.hstack([early, clicked]), log.n_users)
+                users, items = np.hstack([early, clicked])
+                barred = ItemSets.from_pairs(users, items, log.n_users)
                 allowed = release <= requests.time[-1]
                 lists[wave[block]] = top_for_requests(model, requests, depth, allowed, barred)
         return lists

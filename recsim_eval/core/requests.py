@@ -60,7 +60,7 @@ def sessions(slates: Slates, missing: frozenset[str]) -> Ints:
     """
     user = slates.user.astype(np.int64)
     if "session" not in missing:
-        return slates.session.astype(np.int64) * (user.max(initial=0) + 1) + user
+        return np.asarray(slates.session.astype(np.int64) * (user.max(initial=0) + 1) + user)
     order, numbers = np.argsort(user, kind="stable"), np.empty(len(user), np.int64)
     paused = (np.diff(slates.time[order], prepend=0) > _SESSION_GAP_DAYS) & ("time" not in missing)
     numbers[order] = np.cumsum(paused | (np.diff(user[order], prepend=-1) != 0))

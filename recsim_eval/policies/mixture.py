@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from recsim_eval.recommenders.base import Recommender
 
 
-class Strand(NamedTuple):
+class Component(NamedTuple):
     share: float
     policy: SlateRule | Bandit
     recommender: Recommender | None  # None: it takes the ranking that the mixture is offered
@@ -38,7 +38,7 @@ class Strand(NamedTuple):
 
 @dataclass(frozen=True)
 class MixedPolicy:
-    members: tuple[Strand, ...]
+    members: tuple[Component, ...]
 
     @property
     def depth(self) -> int:

@@ -194,7 +194,8 @@ def _users(table: Table) -> Ints:
 
 
 def _ranked(table: Table, by: str, rule: OrderRule) -> RankedRows:
-    frame, misranked = table.frame, np.empty(0, np.int64)
+    frame = table.frame
+    misranked: Ints = np.empty(0, np.int64)
     score, rank = (frame[r].to_numpy(float) if r in frame else None for r in ("score", "rank"))
     if score is not None and rank is not None:
         user = _users(table)
@@ -217,4 +218,4 @@ def _misranked(user: Ints, rank: Floats, score: Floats) -> Ints:
         return np.flatnonzero(same & (score[1:] > score[:-1])) + 1
     order = np.lexsort((-score, rank, user))
     user, score = user[order], score[order]
-    return order[1:][(user[1:] == user[:-1]) & (score[1:] > score[:-1])]
+    return np.asarray(order[1:][(user[1:] == user[:-1]) & (score[1:] > score[:-1])])

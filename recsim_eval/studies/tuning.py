@@ -28,7 +28,7 @@ class Tuner:
 
     def settle(self, spec: Recommender) -> tuple[Recommender, list[dict[str, Any]]]:
         """The spec with the chosen settings in place of each `tuned`, and all that was tried."""
-        tried = []
+        tried: list[dict[str, Any]] = []
         if isinstance(spec, Tuned):
             chosen, tried = self._choose(spec)
             spec, within = self.settle(chosen)

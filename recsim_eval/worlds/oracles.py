@@ -70,8 +70,7 @@ class OracleScorer:
         """Best first."""
         worth = self.world.worth(np.array([user]), items[None], self.outcome)[0]
         items, worth = items[worth >= least], worth[worth >= least]
-        order: Ints = np.lexsort((items, -worth))
-        return items[order]
+        return np.asarray(items[np.lexsort((items, -worth))])
 
     @cached_property
     def _bound(self) -> "_WorthBound | None":

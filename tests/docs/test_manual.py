@@ -49,8 +49,8 @@ def test_a_page_runs_from_top_to_bottom_in_an_empty_folder(page, cli, tmp_path, 
             Path(file).write_text(code, "utf-8")
         elif language == "python":
             exec(compile(code, page.name, "exec"), namespace)
-        elif all(line.startswith("recsim-eval ") for line in (lines := commands(code))):
-            for line in lines:
+        elif all(line.startswith("recsim-eval ") for line in commands(code)):
+            for line in commands(code):
                 status, _, errors = cli(*shlex.split(line, comments=True)[1:])
                 assert status == 0, f"{line}\n{errors}"
         else:

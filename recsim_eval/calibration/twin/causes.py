@@ -37,9 +37,10 @@ def intent_in(log: Log, draws: list[Leaning], link: Link, top: float) -> float |
     likes = expit(draw.log_odds(link, user, item))
     attraction = otherwise + (liked - otherwise) * likes
     expected = top * np.maximum(log.rows.rank[rows], 1.0) ** -decay * attraction
+    clicks = log.rows.click[rows].astype(float)
     groups = (session * log.n_users + user) * n + category[item], user * n + category[item]
     (within, everywhere), (usual_within, usual) = (
-        [_couples(group, values) for group in groups] for values in (log.rows.click[rows], expected)
+        [_couples(group, values) for group in groups] for values in (clicks, expected)
     )
     between = everywhere - within
     if min(within, between, usual_within, usual - usual_within) <= 0:
@@ -59,7 +60,7 @@ def intent_in(log: Log, draws: list[Leaning], link: Link, top: float) -> float |
 def _couples(group: Ints, values: Floats) -> float:
     """The sum, over every two rows of one group, of their values' product."""
     totals = np.bincount(np.unique(group, return_inverse=True)[1], values)
-    return float(totals @ totals - (values.astype(float) ** 2).sum()) / 2
+    return float(totals @ totals - (values**2).sum()) / 2
 
 
 def _clustering(gain: float, log_odds: Floats, liked: float, n: int) -> float:

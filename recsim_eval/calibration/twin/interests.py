@@ -174,10 +174,13 @@ def _sweep(
     """Draw every pick's interest anew, in place. A weight is in proportion to its `shape`."""
     shapes = weights.shape, weights.shape, mix.shape, mix.shape, (2, 2)
     totals = _Totals._make(map(np.zeros, shapes))
-    without_own = 1 - 1 / shape[picks.item, interest]
-    singles = (x.astype(np.float32) for x in (weights, without_own, mix, stay[picks.same_session]))
+    without_own: Floats = 1 - 1 / shape[picks.item, interest]
+    weights, without_own, mix, lasts = (
+        x.astype(np.float32) for x in (weights, without_own, mix, stay[picks.same_session])
+    )
     room = np.zeros((3, np.diff(picks.starts).max() + 1, mix.shape[1]), np.float32)
-    _resample(picks, interest, *singles, rng.random((len(interest), 2)), room, totals)
+    luck = rng.random((len(interest), 2))
+    _resample(picks, interest, weights, without_own, mix, lasts, luck, room, totals)
     totals.open_time[:] += totals.time.sum(axis=0)
     return totals
 

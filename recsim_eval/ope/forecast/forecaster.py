@@ -114,7 +114,7 @@ class Forecaster:
         clicks, first, last, slate_size, by_shape = self._play(unit, item, entries, full)
         features = clicks @ entries.features / clicks.sum()
         reached = np.flatnonzero(clicks)
-        user, item, cell, clicks = (x.take(reached) for x in (user, item, cell, clicks))
+        (user, item, cell), clicks = (x.take(reached) for x in (user, item, cell)), clicks[reached]
         rate = clicks.sum()
         experience = [np.dot(clicks, signal.of(user, item)) for signal in visits.signals]
         slates = visits.traffic(slate_size * np.array(experience)).slates
