@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import recsim_eval
+from recsim_eval.calibration.twin import fitting
 from recsim_eval.worlds.twin.folder import StoredTwin
 from recsim_eval.worlds.twin.parts import Leaning
 from tests.twin.conftest import PICKS, twin_of, with_ids
@@ -69,7 +70,8 @@ def test_a_thinner_log_gives_wider_draws(shown, tmp_path):
     assert np.prod(thin / full) > 2
 
 
-def test_tiring_is_fitted_where_it_is_strong(shown, tmp_path):
+def test_tiring_is_fitted_where_it_is_strong(shown, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "_ROWS_TO_LOOK_FOR_TIRING", len(shown.rows) * 2 // 3)
     changes = {"world.repetition": {"strength": 1.5}, "logging.exclude_clicked": False}
     rows = with_ids(recsim_eval.simulate(shown.config, overrides=changes))
     world = twin_of(rows, tmp_path / "tiring.yaml").config["world"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import count
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.twin.parts import Leaning, Link
 
 FEWEST_RESPONSES = 20
+_ROWS_TO_LOOK_FOR_TIRING = 1_000_000  # of a longer log, some users' rows will do
 _MOST_LEVELS, _MOST_RANKS, _ASSUMED_SLATE_SIZE = 11, 100, 10
 
 
@@ -61,15 +62,22 @@ def fit_twin(
         sells=min(sales, len(ratings) - sales) >= FEWEST_RESPONSES,
     )
     answers = _answers(fit)
-    done, total = count(1), fit.schedule.sweeps * (1 + form.showings + len(answers))
+    stride = -(-len(log) // _ROWS_TO_LOOK_FOR_TIRING)
+    pairs = sum(len(grades.pairs.user) for grades, _ in answers.values())
+    done, total = 0, fit.schedule.sweeps * (len(log) + form.showings * len(log) // stride + pairs)
 
-    def tick() -> None:
-        progress(next(done), total)
+    def tick(rows: int) -> None:
+        nonlocal done
+        done += rows
+        progress(min(done, total - 1), total)
 
-    def lean(name: str, observations: Observations, link: Link, factors: int) -> list[Leaning]:
+    def lean(
+        name: str, observations: Observations, link: Link, factors: int, rows: int = 0
+    ) -> list[Leaning]:
         rng = stream.child(name).generator()
         factors *= min(log.n_users, log.n_items) > factors
-        draws = fit_leanings(log, observations, link, factors, fit.schedule, rng, tick)
+        step = partial(tick, rows or len(observations.pairs.user))
+        draws = fit_leanings(log, observations, link, factors, fit.schedule, rng, step)
         fit.leanings[name] = draws
         fit.parts |= {f"{name}.{index}": draw for index, draw in enumerate(draws)}
         return draws
@@ -80,15 +88,22 @@ def fit_twin(
         fit.parts["habit link"] = logger.link
         rank = np.clip(log.rows.rank, 1, _MOST_RANKS) if form.ranks else np.ones(len(log), int)
         user = log.per_row(log.slates.user)
-        showings = Showings.of(user, log.rows.item, rank, log.rows.click, fit.top)
-        draws = lean("attraction", replace(showings, tire=True), logger.link, FACTORS)
-        if (tiring := tiring_in(draws)) is None:
-            draws = lean("attraction", showings, logger.link, FACTORS)
+        columns = user, log.rows.item, rank, log.rows.click
+        showings, some = Showings.of(*columns, fit.top), user % stride == user[0] % stride
+        probe = Showings.of(*(x[some] for x in columns), fit.top) if stride > 1 else showings
+        draws = lean("attraction", replace(probe, tire=True), logger.link, FACTORS, int(some.sum()))
+        tires = tiring_in(draws) is not None
+        if stride > 1 or not tires:
+            draws = lean(
+                "attraction", replace(showings, tire=tires), logger.link, FACTORS, len(log)
+            )
+        tiring = tiring_in(draws) if tires else None
         fit.causes = {"repetition": tiring, "intent": intent_in(log, draws, logger.link, fit.top)}
         link = _mean_link(draws, logger.link)
     else:
         rng = stream.child("interests").generator()
-        interests, link, fit.persistence = fit_interests(log, form.times, fit.schedule, rng, tick)
+        step = partial(tick, len(log))
+        interests, link, fit.persistence = fit_interests(log, form.times, fit.schedule, rng, step)
         fit.parts |= {f"interests.{index}": draw for index, draw in enumerate(interests)}
     fit.parts["link"] = link
     for name, (grades, factors) in answers.items():
