@@ -8,6 +8,7 @@ from recsim_eval.calibration.events import Events, Form
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
+from recsim_eval.core.ratings import least_pleasing
 
 ASSUMED_CLICK_RATE = 0.04
 USERS_ASSUMED = 2000
@@ -16,8 +17,6 @@ MOST_ROWS, MOST_SLATES, MOST_USERS, MOST_PAIRS = 3_500_000, 500_000, 20_000, 100
 _FEWEST_CLICKS, _FEWEST_USERS, _FEWEST_ITEMS = 20, 30, 10
 _FEWEST_SAMPLED_USERS = 300
 _RECENT_DAYS = 28
-# Of the way up the rating scale: 4 and 5 on a scale from 1 to 5, and 8 to 10 on one from 1 to 10.
-_PLEASED_FROM = 0.7
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,6 @@ def prepare(log: Log, label: str, rng: np.random.Generator) -> Real:
     stated = category if np.ptp(category) else None
     visitors = visitors_per_day(log, Form.of(log))
     return Real(events, form, stated, prices, _delay_days(log), pleased_from, notes, visitors)
-
-
-def least_pleasing(levels: Floats) -> float:
-    """Of the distinct ratings, in rising order."""
-    return float(levels[levels >= levels[0] + _PLEASED_FROM * np.ptp(levels)][0])
 
 
 def visitors_per_day(log: Log, form: Form) -> int | None:

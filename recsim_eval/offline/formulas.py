@@ -1,6 +1,7 @@
 """The metrics other than plain accuracy, each a function of a system and a list length."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,15 @@ class Pooled(NamedTuple):
 
 def graded(metric: PerUser) -> PerUser:
     return lambda system, k: metric(system.against(system.holdout.graded), k)
+
+
+def rated_ndcg(system: System, k: float) -> Floats:
+    """Unrated items are out of the list, so being well known earns nothing."""
+    likes, ranks = system.holdout.likes, system.rated_ranks
+    assert likes is not None
+    assert ranks is not None
+    among_rated = replace(system, answers=likes, find=lambda gains: gains.hits(ranks))
+    return np.where(likes.n_relevant > 0, ndcg(among_rated, k), np.nan)
 
 
 def weighted_ndcg(system: System, k: float) -> Floats:

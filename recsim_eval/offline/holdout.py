@@ -35,6 +35,7 @@ class Holdout:
     conventions: Conventions
     popularity_power: float
     strata: int
+    likes: Judgements | None = None  # the same pairs, where the log holds nothing but ratings
     # Where lists are judged per request, the answers' "users" are requests, and these are given.
     user_of: Ints | None = None
     popular_lists: Ints | None = None  # what a popularity ranker would list for each

@@ -28,6 +28,7 @@ class Need(Enum):
     PREDICTIONS = "a prediction column, and ratings in the truth"
     RESPONSES = "a study: on files, ndcg and dcg already use the grades"
     SCORES = "a study, whose models can score any item"
+    RATED = "a study on a log of ratings: on files, list only each user's rated items, and use ndcg"
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ _RECORDS = (
     OfflineMetric(
         "graded_dcg", formulas.graded(accuracy.dcg), ACCURACY,
         "DCG in which purchases and good ratings count for more", Need.RESPONSES, (0, inf),
+    ),
+    OfflineMetric(
+        "rated_ndcg", formulas.rated_ndcg, ACCURACY,
+        "how high the liked items come, among only those that the user rated", Need.RATED,
     ),
     OfflineMetric(
         "weighted_ndcg", formulas.weighted_ndcg, CORRECTED,

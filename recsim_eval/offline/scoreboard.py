@@ -9,13 +9,21 @@ from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Estimate
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, RatingPredictor, Scorer
-from recsim_eval.core.ranking import DENSE_ITEMS, ItemSets, top_items, top_of_scores, user_blocks
+from recsim_eval.core.ranking import (
+    DENSE_ITEMS,
+    ItemSets,
+    score_pairs,
+    top_items,
+    top_of_scores,
+    user_blocks,
+)
+from recsim_eval.core.ratings import least_pleasing
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.beyond import category_distance
 from recsim_eval.offline.cold_start import Newcomers, cold_start
 from recsim_eval.offline.conventions import Conventions
 from recsim_eval.offline.custom import CustomMetric
-from recsim_eval.offline.hits import Judgements
+from recsim_eval.offline.hits import Judgements, places
 from recsim_eval.offline.holdout import HeldOutRatings, Holdout
 from recsim_eval.offline.negatives import Negatives
 from recsim_eval.offline.registry import METRICS
@@ -31,6 +39,7 @@ class Ranked(NamedTuple):
     lists: Ints  # (every user or judged request, the largest k), padded with -1
     sampled_ranks: Ints | None  # per clicked pair of the test period
     predictions: Floats | None  # per rated click of the test period
+    rated_ranks: Ints | None = None  # per clicked pair, among its user's
 
 
 class Scoreboard:
@@ -52,17 +61,18 @@ class Scoreboard:
         own = [CustomMetric.from_plugin(*entry) for entry in settings.metrics.items()]
         for custom in own:
             custom.fit(train)
-        metrics = [*METRICS.values(), *(custom.record for custom in own)]
+        metrics = (METRICS | {custom.record.name: custom.record for custom in own}).values()
         self._metrics = sorted(metrics, key=lambda metric: not metric.takes_k)
 
     def rank(self, model: Model) -> Ranked:
         predictions = self._predictions(model)
         scorer = cast(Scorer, model) if hasattr(model, "score") else None
+        rated = None if scorer is None else self._ranks_among_rated(scorer)
         if scorer is not None and self._shape[1] <= DENSE_ITEMS:
-            return Ranked(*self._rank_in_one_pass(scorer), predictions)
+            return Ranked(*self._rank_in_one_pass(scorer), predictions, rated)
         lists = top_items(model, np.arange(self._shape[0]), self._depth, *self._rule)
         sampled = None if scorer is None else self._negatives.ranks_among_drawn(scorer)
-        return Ranked(lists, sampled, predictions)
+        return Ranked(lists, sampled, predictions, rated)
 
     def score(self, ranked: Ranked) -> dict[str, Estimate]:
         """Every metric. Rating errors need predictions, and sampled metrics need scores."""
@@ -97,6 +107,13 @@ class Scoreboard:
             return np.asarray(model.predict(self._ratings.user, self._ratings.item), float)
         return None
 
+    def _ranks_among_rated(self, scorer: Scorer) -> Ints | None:
+        if (likes := self._holdout.likes) is None:
+            return None
+        scores, ranks = score_pairs(scorer, likes.user, likes.item), places(likes.user)
+        ranks[np.lexsort((-scores, likes.user))] = ranks.copy()
+        return ranks
+
     def _rank_in_one_pass(self, scorer: Scorer) -> tuple[Ints, Ints]:
         """The lists and the sampled ranks, from a score for every item."""
         users = np.arange(self._shape[0])
@@ -119,6 +136,7 @@ class Scoreboard:
             served=self._visitors,
             predictions=ranked.predictions,
             sampled_ranks=ranked.sampled_ranks,
+            rated_ranks=ranked.rated_ranks,
         )
 
 
@@ -140,7 +158,22 @@ def _holdout(split: Split, settings: MetricSettings) -> Holdout:
         conventions=Conventions(seen="remove" if train.exclude_clicked else "keep"),
         popularity_power=settings.popularity_power,
         strata=settings.strata,
+        likes=_likes(split),
     )
+
+
+def _likes(split: Split) -> Judgements | None:
+    test, rating = split.test, split.test.responses.rating
+    if len(rating) < len(test) or np.isnan(rating).any():
+        return None
+    levels = np.unique(np.append(split.train.responses.rating, rating))
+    if len(levels := levels[~np.isnan(levels)]) < 2:
+        return None
+    liked = (rating >= least_pleasing(levels)).astype(float)
+    pairs = Judgements.of_clicks(
+        test.clicks.user, test.clicks.item, (test.n_users, test.n_items), liked
+    )
+    return pairs.with_gains(pairs.gain)
 
 
 def gains_of(log: Log) -> Floats:

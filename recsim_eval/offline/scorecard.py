@@ -32,7 +32,11 @@ class Scorecard:
     """It leaves out the metrics that need predictions or scores, if the system has none."""
 
     def __init__(self, system: System, wanted: Iterable[MetricAtK]) -> None:
-        given = {Need.PREDICTIONS: system.predictions, Need.SCORES: system.sampled_ranks}
+        given = {
+            Need.PREDICTIONS: system.predictions,
+            Need.SCORES: system.sampled_ranks,
+            Need.RATED: system.rated_ranks,
+        }
         lacking = [need for need, values in given.items() if values is None]
         self.system = system
         self.wanted = {one.label: one for one in wanted if one.metric.needs not in lacking}

@@ -22,6 +22,7 @@ class System:
     served: Bools  # the users whose lists count, hit or miss
     predictions: Floats | None = None  # per held-out rating, or NaN
     sampled_ranks: Ints | None = None  # per pair of the answers
+    rated_ranks: Ints | None = None  # the same, among the pairs of its user
 
     def against(self, answers: Judgements) -> Self:
         """The same lists, with other gains for the same pairs."""

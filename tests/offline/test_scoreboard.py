@@ -138,7 +138,7 @@ def test_a_large_catalogue_changes_only_the_luck_of_the_sampled_metrics(monkeypa
             assert estimate == dense[name]
 
 
-def test_a_model_with_no_scores_gets_every_metric_but_the_sampled():
+def test_a_model_with_no_scores_gets_every_metric_that_needs_none():
     split, model = random_study(2)
     board = board_of(split)
     ranked = board.rank(Fixed(model.scores))
@@ -147,7 +147,8 @@ def test_a_model_with_no_scores_gets_every_metric_but_the_sampled():
         next_requests=lambda users: next_requests(split.train)[users],
         recommend=lambda requests, k: np.argsort(-model.scores[requests.user])[:, :k],
     )
-    expected = {name: found for name, found in board.score(ranked).items() if "sampled" not in name}
+    scored = ("biased_sampled", "rated")
+    expected = {name: x for name, x in board.score(ranked).items() if not name.startswith(scored)}
     assert board.score(board.rank(lister)) == expected
 
 
@@ -233,3 +234,14 @@ def test_k_is_one_number_or_several():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValidationError):
         MetricSettings(**settings)
+
+
+def test_rated_ndcg_ranks_only_what_was_rated_and_only_in_a_log_of_ratings():
+    def score(**more):
+        board = board_of(tiny_split(n_items=6, item=[1, 2, 3], **more), k=[2])
+        return board.score(board.rank(Fixed([[9, 1, 3, 2, 8, 0]])))
+
+    # The order is 2, 3, 1. Items 3 and 1 are liked, and unrated 0 and 4 are not in the way.
+    found = score(rating=[5, 1, 4])["rated_ndcg@2"].value
+    assert found == approx((1 / log2(3)) / (1 + 1 / log2(3)))
+    assert "rated_ndcg@2" not in score(rating=[5, np.nan, 4])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.calibration.events import Form
-from recsim_eval.calibration.source import least_pleasing
 from recsim_eval.calibration.twin.causes import intent_in, tiring_in
 from recsim_eval.calibration.twin.interests import fit_interests
 from recsim_eval.calibration.twin.leanings import FACTORS, fit_leanings
@@ -17,6 +16,7 @@ from recsim_eval.calibration.twin.observations import Grades, Observations, Pair
 from recsim_eval.calibration.twin.schedule import Schedule
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.log import Log
+from recsim_eval.core.ratings import least_pleasing
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.twin.parts import Leaning, Link
 
