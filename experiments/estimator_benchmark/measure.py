@@ -1,10 +1,10 @@
 """Runs the benchmark's worlds, and gives a row for each replicate and candidate."""
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import harness
 import numpy as np
 import pandas as pd
 import yaml
@@ -16,15 +16,12 @@ from recsim_eval.ope.evaluator import OffPolicyEvaluator
 from recsim_eval.studies.scoring import OfflineStudy, replicate_stream
 
 HERE = Path(__file__).resolve().parent
-WORKERS = int(os.environ["WORKERS"]) if "WORKERS" in os.environ else None
 KEYS = ["replicate", "candidate"]
 CLICKBAIT_SEEDS = range(9200, 9210)
 
 
 def data(path):
-    if "RECSIM_EVAL_DATA" not in os.environ:
-        sys.exit("Set RECSIM_EVAL_DATA to the folder that holds movielens-small/ and kuairec/.")
-    return str(Path(os.environ["RECSIM_EVAL_DATA"], path).resolve())
+    return str(harness.public_data(path).resolve())
 
 
 def overrides_of(world):
@@ -45,7 +42,7 @@ def scores_and_truth(result):
 
 
 def one_world(overrides):
-    result = recsim_eval.run(HERE / "config.yaml", overrides=overrides, workers=WORKERS)
+    result = recsim_eval.run(HERE / "config.yaml", overrides=overrides, workers=harness.workers())
     estimators = result["estimators"]
     own = estimators[estimators["metric"] == "recommended"].set_index(KEYS)
     found = scores_and_truth(result)[["true ctr", "ndcg@10", *estimators["metric"].unique()]]

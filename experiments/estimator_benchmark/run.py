@@ -63,10 +63,7 @@ def with_errors(results):
 
 def markdown(corner, cells):
     """From a mapping of rows, each a mapping of columns to text."""
-    columns = list(next(iter(cells.values())))
-    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
-    lines += [[name, *row.values()] for name, row in cells.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return harness.markdown(pd.DataFrame.from_dict(cells, "index"), corner)
 
 
 def mean(values, least=-1, most=1):
@@ -91,6 +88,7 @@ def tables(agreed, errors, taus):
         }
         honesty[name] = {
             "warned": share(rows["warned"]),
+            "of those, hold the truth": share(rows.loc[rows["warned"], "holds"]),
             "of the rest, hold the truth": share(quiet["holds"]),
             "and the true lift": share(quiet["lift_holds"]),
             "error": f"{mean(rows.groupby('replicate')['error'].mean(), -1, np.inf):+.0%}",
@@ -115,6 +113,7 @@ def tables(agreed, errors, taus):
     }
     return [
         markdown("`recommended`'s order", by_kind),
+        markdown("Held-out pairs whose true CTRs differ by", by_gap(errors)),
         markdown("Its intervals", honesty),
         markdown(f"The probes, against `{CONTROL}`", probes),
         markdown("Every score, on the held-out kinds", by_score),
@@ -122,6 +121,16 @@ def tables(agreed, errors, taus):
             "In `clickbait`", {name: {"tau": f"{mean(tau):.2f}"} for name, tau in taus.items()}
         ),
     ]
+
+
+def by_gap(errors):
+    """The held-out close pairs, by how far apart they truly are."""
+    field = errors[(errors["side"] == "held out") & ~errors["candidate"].isin(PROBES)]
+    pairs = field.merge(field, on=WORLD, suffixes=("", " of other"))
+    gap = pd.cut(pairs["true ctr"] / pairs["true ctr of other"], [1, 1.02, CLOSE])
+    right = pairs["recommended"] > pairs["recommended of other"]
+    groups = zip(("under 2%", "2% to 5%"), right.groupby(gap, observed=False), strict=True)
+    return {name: {"in the right order": share(flags)} for name, (_, flags) in groups}
 
 
 def clickbait_taus(results):
@@ -201,9 +210,6 @@ def save(table, name):
     return pd.read_csv(HERE / name)
 
 
-if __name__ == "__main__":
-    found = findings(
-        save(measure.worlds(), "results.csv"), save(measure.clickbait(), "clickbait.csv")
-    )
-    harness.publish(found, HERE)
-    print(found.markdown())
+if __name__ == "__main__" and all(map(harness.public_data, ("movielens-small", "kuairec"))):
+    results = save(measure.worlds(), "results.csv"), save(measure.clickbait(), "clickbait.csv")
+    harness.report(findings(*results), __file__)
