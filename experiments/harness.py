@@ -150,6 +150,8 @@ def dots(
 ) -> alt.LayerChart:
     """The same means as dots with intervals, and a dashed rule where there would be no effect."""
     data = means(columns)
+    if title.startswith("Kendall's tau"):
+        data[["low", "high"]] = data[["low", "high"]].clip(-1, 1)
     base = alt.Chart(data).encode(
         y=alt.Y("row:N", title=None, sort=list(data["row"].unique())),
         yOffset=alt.YOffset("column:N", sort=list(columns)),
