@@ -95,7 +95,8 @@ class Mean(NamedTuple):
     def of(cls, values: pd.Series, level: float = 0.95) -> Self:
         """An undefined replicate makes the mean undefined, and so meets no criterion."""
         sample = values.to_numpy(float)
-        half = stats.t.ppf((1 + level) / 2, len(sample) - 1) * stats.sem(sample)
+        error = stats.sem(sample) if len(sample) > 1 else np.nan
+        half = stats.t.ppf((1 + level) / 2, len(sample) - 1) * error
         mean = float(np.mean(sample))
         return cls(mean, mean - half, mean + half)
 
@@ -216,7 +217,9 @@ def publish(findings: Findings, folder: Path) -> None:
     styled = (
         findings.figure.properties(title=findings.caption)
         .configure_title(anchor="start", fontSize=14, offset=12)
-        .configure_axis(labelFontSize=11, titleFontWeight="normal", gridColor="#ececec")
+        .configure_axis(
+            labelFontSize=11, labelLimit=330, titleFontWeight="normal", gridColor="#ececec"
+        )
         .configure_legend(orient="bottom", labelFontSize=11, labelLimit=300)
         .configure_view(stroke=None)
     )
@@ -267,6 +270,17 @@ def scatter(points: pd.DataFrame, x: str, y: str, title: str) -> alt.LayerChart:
     line = base.mark_line(color=CONTROL_COLOUR, strokeDash=[4, 3]).properties(
         data=pd.DataFrame({x: span, y: span})
     )
+    # Points whose names would collide share one label, beside the one that is furthest right.
+    labels: list[dict[str, Any]] = []
+    for point in points.sort_values(x, ascending=False).to_dict("records"):
+        apart = [np.abs([one[x] - point[x], one[y] - point[y]]) / np.ptp(span) for one in labels]
+        if near := [
+            one for one, gap in zip(labels, apart, strict=True) if all(gap < [0.08, 0.025])
+        ]:
+            near[0]["candidate"] = f"{point['candidate']}, {near[0]['candidate']}"
+        else:
+            labels.append(point)
     names = base.mark_text(align="left", dx=6, fontSize=9).encode(text="candidate:N")
+    names = names.properties(data=pd.DataFrame(labels))
     marks = base.mark_circle(size=55, opacity=1, color=COLOURS[0])
     return alt.LayerChart(layer=[line, marks, names], width=380, height=380)

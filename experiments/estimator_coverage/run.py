@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import altair as alt
-import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
@@ -82,6 +81,26 @@ def summary(rows):
     }
 
 
+def figure(results):
+    x = alt.X(
+        "low:Q",
+        title="Coverage",
+        axis=alt.Axis(format=".1~%", tickCount=6),
+        scale=alt.Scale(zero=False),
+    )
+    chart = alt.Chart(results.assign(row=results["case"] + ", " + results["estimator"]))
+    rows = chart.encode(
+        y=alt.Y("row:N", title=None, sort=None), color=alt.value(harness.COLOURS[0])
+    )
+    limits = alt.Chart(pd.DataFrame({"low": [LEAST, MOST]})).mark_rule(strokeDash=[4, 3])
+    layers = (
+        rows.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q")
+        + rows.mark_circle(size=55, opacity=1).encode(x="value:Q")
+        + limits.encode(x=x)
+    )
+    return layers.properties(width=380)
+
+
 def experiment(seed=SEED, replicates=REPLICATES):
     lines = []
     for case, settings in CASES.items():
@@ -94,7 +113,6 @@ def experiment(seed=SEED, replicates=REPLICATES):
             lines.append({"case": case, "estimator": name, **summary(rows)})
     results = pd.DataFrame(lines)
     shown = results.drop(columns=list(harness.Mean._fields)).astype(str)
-    cells = np.vstack([shown.columns, ["---"] * shown.shape[1], shown.to_numpy()])
     met = results["value"].between(LEAST, MOST) & (results["replicates"] >= 1000)
     criterion = harness.Criterion(
         f"Every interval covers its target in {LEAST:.0%} to {MOST:.1%} of replicates",
@@ -102,21 +120,10 @@ def experiment(seed=SEED, replicates=REPLICATES):
         f"{met.sum()} of {len(met)} do, and coverage runs from {results['value'].min():.1%} to "
         f"{results['value'].max():.1%}",
     )
-    x = alt.X("low:Q", title="Coverage", axis=alt.Axis(format=".0%"), scale=alt.Scale(zero=False))
-    chart = alt.Chart(results.assign(row=results["case"] + ", " + results["estimator"]))
-    rows = chart.encode(
-        y=alt.Y("row:N", title=None, sort=None), color=alt.value(harness.COLOURS[0])
-    )
-    limits = alt.Chart(pd.DataFrame({"low": [LEAST, MOST]})).mark_rule(strokeDash=[4, 3])
-    figure = (
-        rows.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q")
-        + rows.mark_circle(size=55, opacity=1).encode(x="value:Q")
-        + limits.encode(x=x)
-    )
     return harness.Findings(
-        ["\n".join(f"| {' | '.join(row)} |" for row in cells)],
+        [harness.markdown(shown.set_index("case"), "case")],
         [criterion],
-        figure.properties(width=380),
+        figure(results),
         "How often a 95% interval holds its target",
         "Brackets hold 95% intervals. Clicks and weights are medians.",
     )
@@ -125,5 +132,4 @@ def experiment(seed=SEED, replicates=REPLICATES):
 if __name__ == "__main__":
     with one_thread():
         findings = experiment()
-    harness.publish(findings, HERE)
-    print(findings.markdown())
+    harness.report(findings, __file__)

@@ -73,7 +73,7 @@ def test_a_run_judges_every_criterion_and_leaves_the_prose_alone(name, tmp_path)
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("name", SHRUNK)
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in ROOT.glob("*/figure.png")))
 def test_a_page_is_committed_with_its_result_and_a_small_figure(name):
     assert re.search(r"\*\*(Met|Not met):\*\*", (ROOT / name / "README.md").read_text("utf-8"))
     assert (ROOT / name / "figure.png").stat().st_size < 100_000
