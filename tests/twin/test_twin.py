@@ -78,6 +78,16 @@ def test_tiring_is_fitted_where_it_is_strong(shown, tmp_path, monkeypatch):
     assert world["repetition"]["strength"] > 0.1
 
 
+@pytest.mark.parametrize("strength", [0, 2])
+def test_intent_is_fitted_where_there_is_some(strength, tmp_path):
+    world = {"users": 400, "items": 120, "catalogue": {"categories": 6}, "arrivals": "off"}
+    world |= {"ratings": "off", "conversions": "off", "intent": {"strength": strength}}
+    log = recsim_eval.simulate({"world": world, "logging": {"days": 3, "policy": "uniform"}})
+    items = pd.DataFrame({"item": range(log.n_items), "category": log.catalogue.category})
+    found = twin_of(log.to_pandas(), tmp_path / "twin.yaml", items=items).config["world"]
+    assert found.get("intent", {"strength": 0})["strength"] == pytest.approx(strength, rel=0.4)
+
+
 def test_people_choose_again_as_often_and_from_their_own_camp(chosen):
     rows = with_ids(recsim_eval.simulate(chosen.path))
     assert (rows.groupby("user")["item"].nunique() == PICKS).all()
