@@ -18,7 +18,7 @@ from scoring import CANDIDATES, PLAIN, evaluate, long
 
 import recsim_eval
 
-SPLITS, WORLDS, RESAMPLES = 5, 20, 1000
+SPLITS, WORLDS, RESAMPLES, SEEDS = 5, 20, 1000, 5
 
 
 class ClicksOnAll:
@@ -78,14 +78,15 @@ def estimate(samples):
     return harness.Mean(samples[0], *np.nanquantile(samples[1:], [0.025, 0.975]))
 
 
-def measure(chosen, randomised, worlds=WORLDS):
+def measure(chosen, randomised, worlds=WORLDS, seed=0):
     """Bootstrap samples of each tau, and of each candidate's real and foreseen truth."""
     with tempfile.TemporaryDirectory() as folder:
         twin = Path(folder, "twin.yaml")
-        recsim_eval.calibrate(long(chosen), twin, twin=True)
-        runs = [simulated_world(twin, chosen, randomised, n) for n in range(1, worlds + 1)]
+        recsim_eval.calibrate(long(chosen), twin, twin=True, seed=seed)
+        first = seed * worlds + 1
+        runs = [simulated_world(twin, chosen, randomised, first + n) for n in range(worlds)]
     drawn = {name: np.array([run[name] for run in runs]) for name in runs[0]}
-    splits = [evaluate(chosen, randomised, seed) for seed in range(SPLITS)]
+    splits = [evaluate(chosen, randomised, split) for split in range(SPLITS)]
     splits = [offline | {"truth": truth} for offline, truth in splits]
     real = {name: np.array([split[name] for split in splits]) for name in splits[0]}
 
@@ -124,7 +125,14 @@ def cells(columns, spec):
     )
 
 
-def findings(found):
+def by_seed(runs):
+    rows = pd.DataFrame(map(headline, runs))[["twin_tau", "trusted_metric_tau"]]
+    rows.loc["**mean**"] = rows.mean()
+    rows.columns = ["The twin's tau", "Real tau of the metric that it trusts"]
+    return harness.markdown(rows.map("{:.2f}".format), "Seed")
+
+
+def findings(found, with_other_seeds=()):
     twin, trusted = estimate(found["twin"]), estimate(found["real"][found["trusted"]])
     orders = {
         "the twin": found["twin"],
@@ -139,6 +147,7 @@ def findings(found):
         [
             harness.markdown(cells([("Tau with the truth", orders)], ".2f"), "Order by"),
             harness.markdown(cells(by_metric, ".2f"), "Offline metric"),
+            *([by_seed([found, *with_other_seeds])] if with_other_seeds else []),
         ],
         [
             harness.Criterion("The twin orders them", twin.value >= 0.55, f"tau is {twin:.2f}"),
@@ -174,7 +183,8 @@ def main():
     elif args.chosen:
         print(findings(found).markdown())
     else:
-        harness.report(findings(found), __file__)
+        others = [measure(*pair, seed=seed) for seed in range(1, SEEDS)]
+        harness.report(findings(found, others), __file__)
 
 
 if __name__ == "__main__":
