@@ -2,34 +2,33 @@
 
     python benchmarks/simulate_command.py
 
-Settings are the defaults, with 50,000 users. The same command on 50 users is start-up.
+Settings are the defaults, with 50,000 users. The same command on 50 users is start-up. The baseline
+has one thread, so its wall time is its CPU time. Ours writes on a second thread.
 """
 
 import tempfile
 from pathlib import Path
-from statistics import median
 
+import numpy as np
 import pyarrow.parquet as pq
 from commands import measure, one_replicate
 from simulate import ITEMS, baseline
 
-USERS, FEW_USERS, REPEATS = 50_000, 50, 5
-
-
-def cost(users: int, out: Path) -> tuple[float, int]:
-    """Its CPU seconds, and the slates in its log. A first run's compiling is not the median."""
-    runs = (measure("simulate", one_replicate(users, ITEMS), out) for _ in range(REPEATS))
-    seconds = median(run.cpu_seconds for run in runs)
-    return seconds, pq.read_metadata(out / "slates.parquet").num_rows
+USERS, FEW_USERS, REPEATS = 50_000, 50, 7
 
 
 def main(out: Path) -> None:
     theirs = baseline()
-    start_up, _ = cost(FEW_USERS, out)
-    whole, slates = cost(USERS, out)
-    ours = slates / (whole - start_up)
-    print(f"{slates:,} slates in {whole:.2f} CPU seconds, of which start-up is {start_up:.2f}")
-    print(f"{ours:,.0f} per CPU second, {ours / theirs:.0f}×")
+    # Taking turns spreads other load over both, and a first run's compiling is not the median.
+    runs = [
+        [measure("simulate", one_replicate(users, ITEMS), out) for users in (FEW_USERS, USERS)]
+        for _ in range(REPEATS)
+    ]
+    slates = pq.read_metadata(out / "slates.parquet").num_rows
+    for clock, start_up, whole in zip(("wall", "CPU"), *np.median(runs, axis=0), strict=False):
+        ours = slates / (whole - start_up)
+        print(f"{slates:,} slates in {whole:.2f} {clock} seconds, with {start_up:.2f} of start-up")
+        print(f"{ours:,.0f} per {clock} second, {ours / theirs:.0f}×")
 
 
 if __name__ == "__main__":

@@ -169,7 +169,11 @@ class Log:
     @cached_property
     def clicks(self) -> Clicks:
         row = np.flatnonzero(self.rows.click)
-        slate = np.searchsorted(self.offsets, row, side="right") - 1
+        widest = int(self.slates.size.max(initial=1))
+        if widest * self.n_slates == len(self):
+            slate = row // widest
+        else:
+            slate = np.searchsorted(self.offsets, row, side="right") - 1
         return Clicks(row, slate, self.slates.user[slate], self.rows.item[row])
 
     @property

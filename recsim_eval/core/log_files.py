@@ -26,9 +26,10 @@ _ROWS_PER_GROUP = 1 << 18  # few enough that a group's columns stay in the proce
 _ENCODING = {
     "use_dictionary": False,
     "write_statistics": ["time"],
-    "compression": "zstd",
     "write_batch_size": _ROWS_PER_GROUP // 2,
 }
+# Snappy is twice as fast on these, and zstd makes the rest many times smaller.
+_IRREGULAR = {"user", "time", "item", "propensity", "click", "n_eligible"}
 if "max_rows_per_page" in signature(pq.ParquetWriter).parameters:  # before it, there was no limit
     _ENCODING["max_rows_per_page"] = _ROWS_PER_GROUP
 
@@ -83,7 +84,9 @@ class LogWriter:
             table = _table(columns, about)
             if name not in self._writers:
                 path = self._folder / f"{name}.parquet"
-                writer = pq.ParquetWriter(path, table.schema, **_ENCODING)
+                codecs = {key: "snappy" if key in _IRREGULAR else "zstd" for key in columns}
+                codecs["base_ranking.list.element"] = "zstd"
+                writer = pq.ParquetWriter(path, table.schema, compression=codecs, **_ENCODING)
                 self._writers[name] = self._open.enter_context(writer)
             self._writers[name].write_table(table)
 

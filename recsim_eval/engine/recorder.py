@@ -48,17 +48,18 @@ class Recorder:
         """
         n, n_clicks = tape.used
         order = np.argsort(tape.time[:n])
-        size = tape.facts[order, SIZE]
+        tape = tape.in_order(order)
+        size = tape.facts[:, SIZE].copy()
         user, session = np.empty(n, np.int32), np.empty(n, np.int64)
-        slates = Slates(self.issued[0] + np.arange(n), user, session, tape.time[order], size)
+        slates = Slates(self.issued[0] + np.arange(n), user, session, tape.time, size)
         rows = Rows._make(np.empty(size.sum(), kind) for kind in (np.int32, np.int16, float, bool))
         responses = np.empty((3, n_clicks))
         rule = policy if isinstance(policy, SlateRule) else None
         epsilon = float(rule.epsilon if rule else 0)
-        _gather(tape, order, epsilon, self.session, self.issued, slates, rows, responses)
+        _spell_out(tape, epsilon, self.session, self.issued, slates, rows, responses)
         logged = None
         if rule:
-            base, n_eligible = np.take(tape.ranking, order, axis=0), tape.facts[order, N_ELIGIBLE]
+            base, n_eligible = tape.ranking, tape.facts[:, N_ELIGIBLE].copy()
             logged = LoggedPolicy(platform.slate_size, epsilon, rule.temperature, base, n_eligible)
             if rule.temperature is not None:
                 of_row = np.repeat(np.arange(n), size)
@@ -87,9 +88,8 @@ class Recorder:
 
 
 @kernel
-def _gather(
+def _spell_out(
     tape: Tape,
-    order: Ints,
     epsilon: float,
     session: Ints,
     issued: Ints,
@@ -98,24 +98,23 @@ def _gather(
     responses: Floats,
 ) -> None:
     row = click = 0
-    for slate in range(len(order)):
-        entry = order[slate]
-        user, source = tape.facts[entry, USER], tape.facts[entry, FIRST_CLICK]
-        if tape.facts[entry, STEP] == 0:
+    for slate in range(len(tape.time)):
+        user, source = tape.facts[slate, USER], tape.facts[slate, FIRST_CLICK]
+        if tape.facts[slate, STEP] == 0:
             session[user] = issued[1]
             issued[1] += 1
         slates.user[slate], slates.session[slate] = user, session[user]
-        by_chance = epsilon / tape.facts[entry, N_ELIGIBLE]
+        by_chance = epsilon / tape.facts[slate, N_ELIGIBLE]
         for rank in range(slates.size[slate]):
-            item = tape.items[entry, rank]
-            planned = rank < tape.ranking.shape[1] and tape.ranking[entry, rank] == item
+            item = tape.items[slate, rank]
+            planned = rank < tape.ranking.shape[1] and tape.ranking[slate, rank] == item
             rows.item[row], rows.rank[row] = item, rank + 1
             rows.propensity[row] = by_chance + (1 - epsilon) * planned
-            rows.click[row] = tape.clicked[entry, rank]
+            rows.click[row] = tape.clicked[slate, rank]
             if rows.click[row]:
                 for column in range(3):
                     responses[column, click] = tape.responses[source, column]
                 source += 1
                 click += 1
             row += 1
-    issued[0] += len(order)
+    issued[0] += len(tape.time)

@@ -60,6 +60,14 @@ class Tape(NamedTuple):
             responses=np.empty((room, 3)),
         )
 
+    def in_order(self, order: Ints) -> Self:
+        """Copies of those slates, sharing `used` and the clicks.
+
+        Taking an array at a time waits on memory much less than taking a slate at a time.
+        """
+        names = ("time", "facts", "items", "ranking", "clicked")
+        return self._replace(**{name: getattr(self, name).take(order, axis=0) for name in names})
+
     def with_room(self, slates: int, clicks: int) -> Self:
         """The tape, made longer if that many more would not fit."""
         room, slate_size = self.items.shape

@@ -1,6 +1,7 @@
 """The log alone: the same one that a study's first replicate makes."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from recsim_eval.config.load import resolved
@@ -22,12 +23,18 @@ def simulate_log(config: StudyConfig) -> Log:
 def save_log(
     config: StudyConfig, folder: Path, progress: Callable[[float, float], None]
 ) -> Results:
-    """Stream the log into a draft folder."""
+    """Stream the log into a draft folder. Each part is written while the next is simulated."""
     days, totals = float(config.logging.days), {"slates": 0, "rows": 0, "clicks": 0}
-    with one_thread(), LogWriter(folder, days) as writer:
+    writing: list[Future[None]] = []
+    with one_thread(), LogWriter(folder, days) as writer, ThreadPoolExecutor(1) as thread:
+
+        def finish_writing() -> None:
+            while writing:
+                writing.pop().result()
 
         def write(part: Log) -> None:
-            writer.write(part)
+            finish_writing()
+            writing.append(thread.submit(writer.write, part))
             totals["slates"] += part.n_slates
             totals["rows"] += len(part)
             totals["clicks"] += len(part.responses.rating)
@@ -35,6 +42,7 @@ def save_log(
 
         production = start_production(config, replicate_stream(config.seed, 0))
         production.stream_to(write, config.logging.recommender.clicks_suffice)
+        finish_writing()
     results = gather("log", resolved(config), totals.pop("slates"), {}, {})
     results.manifest.update(totals)
     write_results(results, folder)

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -53,11 +53,18 @@ def run_jobs(jobs: Sequence[Callable[[Tick], T]], workers: int, tick: Tick) -> l
     ticks = loky.backend.get_context().Queue()
     with worker_pool(min(workers, len(jobs)), ticks) as pool:
         futures: list[Future[T]] = [pool.submit(job, _send_tick) for job in jobs]
-        waiting = set(futures)
-        while waiting:
-            done, waiting = wait(waiting, timeout=0.1, return_when=FIRST_COMPLETED)
-            for future in done:
-                _raise_failure(future)
+        # Not `wait`: it locks every future, and Ctrl-C at that moment would hang the shutdown.
+        done, left = queue.SimpleQueue[Future[T]](), len(futures)
+        for future in futures:
+            future.add_done_callback(done.put)
+        while left:
+            try:
+                finished = done.get(timeout=0.1)
+            except queue.Empty:
+                pass
+            else:
+                _raise_failure(finished)
+                left -= 1
             while _take(ticks):
                 tick()
         return [future.result() for future in futures]

@@ -196,7 +196,10 @@ def test_ctrl_c_leaves_no_folder(home):
         while process.poll() is None and not list(home.glob(".out*/log.parquet")):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-        err = process.communicate(timeout=60)[1]
+        try:
+            err = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
     assert (process.returncode, err.strip(), left_in(home)) == (1, "Stopped.", [])
 
 

@@ -8,11 +8,11 @@ has nothing to do with returning gets no weight.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import Z_95
+from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log
 from recsim_eval.ope.forecast.returns import Returns, Waits
 from recsim_eval.ope.worth import ClickedItems
@@ -66,9 +66,7 @@ class VisitModel:
 
         ends = np.flatnonzero(~went_on)
         starts, turn = np.append(0, ends[:-1] + 1), ends - np.searchsorted(user, user[ends])
-        running = np.vstack([0 * by_slate[:1], lfilter([1 - _FADING], [1, -_FADING], by_slate, 0)])
-        # The filter runs on from one user to the next, so what it carried over is taken out.
-        recent = running[ends + 1] - _FADING ** (turn + 1)[:, None] * running[ends - turn]
+        recent = _fading_means(by_slate, user)[ends]
         usual = recent.mean(axis=0)
         last = np.flatnonzero(np.diff(user[ends], append=-1))
         until = np.append(time[starts[1:]], 0)
@@ -126,3 +124,14 @@ class VisitModel:
         risk = churn * (self._days - window)
         still_there, but_absent = ((1 + pace * x / days) ** -shape for x in (risk, risk + window))
         return float(np.mean(alive * (still_there - but_absent)))
+
+
+@kernel
+def _fading_means(values: Floats, user: Ints) -> Floats:
+    """Exponentially weighted means down each user's consecutive rows, starting from 0."""
+    means = (1 - _FADING) * values
+    for row in range(1, len(values)):
+        if user[row] == user[row - 1]:
+            for column in range(values.shape[1]):
+                means[row, column] += _FADING * means[row - 1, column]
+    return means
