@@ -6,7 +6,7 @@ seed: 1
 replicates: 6                 # each one redraws the world, the log and the fits
 
 world:
-  users: 7000
+  users: 5000
   items: 800
   visits: {per_day: 1}
   attention: {kind: position_based, decay: 0.8}   # or cascade, trust, uniform
