@@ -270,7 +270,7 @@ def scatter(points: pd.DataFrame, x: str, y: str, title: str) -> alt.LayerChart:
     line = base.mark_line(color=CONTROL_COLOUR, strokeDash=[4, 3]).properties(
         data=pd.DataFrame({x: span, y: span})
     )
-    # Points whose names would collide share one label, beside the one that is furthest right.
+    # Points whose names would collide share one label, above the one that is furthest right.
     labels: list[dict[str, Any]] = []
     for point in points.sort_values(x, ascending=False).to_dict("records"):
         apart = [np.abs([one[x] - point[x], one[y] - point[y]]) / np.ptp(span) for one in labels]
@@ -280,7 +280,14 @@ def scatter(points: pd.DataFrame, x: str, y: str, title: str) -> alt.LayerChart:
             near[0]["candidate"] = f"{point['candidate']}, {near[0]['candidate']}"
         else:
             labels.append(point)
-    names = base.mark_text(align="left", dx=6, fontSize=9).encode(text="candidate:N")
-    names = names.properties(data=pd.DataFrame(labels))
+    named = pd.DataFrame(labels)
+    shared = named["candidate"].str.contains(", ")
+    names = [
+        base.mark_text(fontSize=9, **place).encode(text="candidate:N").properties(data=rows)
+        for rows, place in (
+            (named[~shared], {"align": "left", "dx": 6}),
+            (named[shared], {"align": "right", "dx": 6, "dy": -12}),
+        )
+    ]
     marks = base.mark_circle(size=55, opacity=1, color=COLOURS[0])
-    return alt.LayerChart(layer=[line, marks, names], width=380, height=380)
+    return alt.LayerChart(layer=[line, marks, *names], width=380, height=380)

@@ -51,15 +51,21 @@ class Crew:
     def __init__(self, helpers: int = 0) -> None:
         self._helpers = helpers
         self._waiting = SimpleQueue[_Task[Any] | None]()
+        self._urgent: list[_Task[Any]] = []
 
     def unless_own_code(self, *specs: BaseModel) -> "Crew":
         """Users' code may count on its order of calls and its thread, so it gets no helpers."""
         return Crew() if _names_a_target([spec.model_dump() for spec in specs]) else self
 
-    def submit(self, work: Callable[[], T]) -> Callable[[], T]:
-        """Returns a function that gives the result. Errors and warnings come out only there."""
+    def submit(self, work: Callable[[], T], *, urgent: bool = False) -> Callable[[], T]:
+        """Returns a function that gives the result. Errors and warnings come out only there.
+
+        An urgent task is begun before those that are waiting.
+        """
         task = _Task(work)
         if self._helpers:
+            if urgent:
+                self._urgent.append(task)
             self._waiting.put(task)
 
         def result() -> T:
@@ -80,6 +86,8 @@ class Crew:
 
     def _help(self) -> None:
         while task := self._waiting.get():
+            with suppress(IndexError):
+                self._urgent.pop().attempt()
             task.attempt()
             del task  # or its result would stay in memory until the next one came
 
@@ -103,6 +111,7 @@ class Crew:
             yield crew
         finally:
             # After a failure or Ctrl-C nobody waits: a helper ends with the task that it is on.
+            crew._urgent.clear()
             while crew._next():
                 pass
             for _ in helpers:

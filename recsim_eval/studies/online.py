@@ -64,15 +64,17 @@ class OnlineStudy:
 
         self._forks[name] = _Forks(self.submit([name], truth), self.submit([name], again))
 
-    def submit(self, names: Iterable[str], work: Callable[[], T]) -> Callable[[], T]:
+    def submit(
+        self, names: Iterable[str], work: Callable[[], T], *, urgent: bool = False
+    ) -> Callable[[], T]:
         """A task that calls these candidates' models."""
         specs = (self.trials.config.candidates[name] for name in names)
-        return self._crew.unless_own_code(*specs).submit(work)
+        return self._crew.unless_own_code(*specs).submit(work, urgent=urgent)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         trials, names, config = self.trials, list(self._forks), self.trials.config
         arm = assign(trials.users, config.online.shares(names), trials.stream.child("assignment"))
-        split = self.submit(names, partial(trials.split, arm))
+        split = self.submit(names, partial(trials.split, arm), urgent=True)
         drafts = {
             name: self.submit(
                 [name, config.control], partial(trials.interleave, name, config.control)

@@ -16,6 +16,7 @@ from recsim_eval.core.notices import Notice, collecting, warn
 from recsim_eval.core.requests import reacts
 from recsim_eval.core.wording import listing
 from recsim_eval.engine.platform import Platform
+from recsim_eval.ope.position_bias import PositionBias
 from recsim_eval.studies import exposure
 from recsim_eval.studies.crew import Crew
 from recsim_eval.studies.ladder import attributed_scores, ladder_scores, live_scores
@@ -38,7 +39,7 @@ class Replicate(NamedTuple):
 
 
 def ticks_per_replicate(config: StudyConfig) -> int:
-    return 4 * len(config.candidates) + 4
+    return 5 * len(config.candidates) + 4
 
 
 def run_replicate(
@@ -86,16 +87,17 @@ def _until_the_fork(
 
     horizon_days = min(config.online.retrain_days or config.online.days, config.online.days)
     privileged = oracles_of(platform), platform.world.examination
-    prepared = crew.unless_own_code(config.offline).submit(
+    scoring = crew.unless_own_code(config.offline)
+    prepared = scoring.submit(
         lambda: OfflineStudy(
             log, config.offline, stream, horizon_days, *privileged,
-            control=config.control, test_days=config.online.days,
+            control=config.control, test_days=config.online.days, crew=scoring,
         )
     )  # fmt: skip
     if log_folder:
         with LogWriter(log_folder, log.end) as writer:
             writer.write(log)
-    shown = {
+    tables = {
         "exposure_by_day": exposure.exposure_by_day(log),
         "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
     }
@@ -114,32 +116,36 @@ def _until_the_fork(
         past=unfinished if config.online.retrain_days else None,
     )
     online = OnlineStudy(trials, crew, tick)
-    _judge_candidates(config, offline, online, tick)
-    tables = _offline_tables(offline, log, platform) | shown
+    for name, spec in config.candidates.items():
+        offline.fit(name, spec)
+        online.add(name, offline.specs[name], offline.scorers[name])
+        tick()
+    # The longest task that is left, so it goes ahead of the forks.
+    estimated = scoring.unless_own_code(*config.candidates.values()).submit(
+        partial(_estimate_all, offline, tick), urgent=True
+    )
+    for name in config.candidates:
+        offline.judge(name)
+        tick()
+    _warn_of_reacting(config, offline)
     if config.offline.gap_ladder:
         start, luck = next(iter(at_cut), None), stream.child("ladder")
         deployment = production.deployment
         tables["_ladder"] = ladder_scores(offline, log, deployment, start, platform, luck)
     tick()
-    return tables, online
+    return _offline_tables(offline, estimated(), log, platform) | tables, online
 
 
-def _judge_candidates(
-    config: StudyConfig, offline: OfflineStudy, online: OnlineStudy, tick: Callable[[], None]
-) -> None:
-    """This thread fits and scores them in turn, while any others serve them on forks."""
-    for name, spec in config.candidates.items():
-        offline.fit(name, spec)
-        online.add(name, offline.specs[name], offline.scorers[name])
+def _estimate_all(offline: OfflineStudy, tick: Callable[[], None]) -> PositionBias | None:
+    for name in offline.scorers:
+        offline.estimate(name)
         tick()
-    for name, spec in config.candidates.items():
-        offline.add(name, spec)
-        tick()
-    _warn_of_reacting(config, offline)
+    return offline.drop_estimators()
 
 
-def _offline_tables(offline: OfflineStudy, log: Log, platform: Platform) -> dict[str, pd.DataFrame]:
-    bias = offline.drop_estimators()
+def _offline_tables(
+    offline: OfflineStudy, bias: PositionBias | None, log: Log, platform: Platform
+) -> dict[str, pd.DataFrame]:
     for warning in bias.warnings if bias else ():
         warn(warning.code, warning)
     _warn_of_unfed_estimators(offline.diagnostics)

@@ -1,26 +1,23 @@
 """The offline half of a study. It sees a log and nothing else: it cannot import the world."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from recsim_eval.config.offline import OfflineSpec
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
-from recsim_eval.core.notices import warn
 from recsim_eval.core.protocols import Model
-from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.requests import reacts
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.per_request import RequestScoreboard
 from recsim_eval.offline.scoreboard import Ranked, Scoreboard
-from recsim_eval.ope.comparison import lift
-from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
 from recsim_eval.ope.position_bias import PositionBias
 from recsim_eval.recommenders.base import Fitter, Recommender
+from recsim_eval.studies.crew import Crew
+from recsim_eval.studies.estimation import Estimation
 from recsim_eval.studies.precomputed import read_scores
 from recsim_eval.studies.tuning import Tuner
 
@@ -38,15 +35,6 @@ def naming(key: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{key}: {error}") from error.__cause__
-
-
-def _some_users(log: Log, share: float, stream: Stream) -> Log:
-    warn(
-        "estimators_sampled",
-        "To save memory, the estimators use a random sample of the log's users, so they are "
-        "noisier than they need be. Raise offline.estimator_rows to use more.",
-    )
-    return log.select((stream.uniform(np.arange(log.n_users)) < share)[log.slates.user])
 
 
 def tuner_on(
@@ -71,6 +59,8 @@ class OfflineStudy:
     privileged, and are used only where the config asks for them. Forecasts get their lifts over the
     candidate named `control`. `test_days` is the whole test's length, if refits make it longer.
     Once a candidate reacts, all are judged per request, those added earlier too.
+
+    A `crew` prepares the estimators meanwhile. `estimate` may run on another thread than `judge`.
     """
 
     def __init__(
@@ -85,6 +75,7 @@ class OfflineStudy:
         control: str | None = None,
         test_days: float | None = None,
         section: str = "candidates.",
+        crew: Crew | None = None,
     ) -> None:
         with naming("offline.split"):
             self.split = settings.split.split(log)
@@ -96,34 +87,31 @@ class OfflineStudy:
         )
         self._fitter = Fitter(self.split.train, stream.child("fit"), oracle, read_scores)
         # Slates that were chosen for holding a click would bias every estimator.
-        self._evaluator: OffPolicyEvaluator | None = None
+        self._estimation: Callable[[], Estimation] | None = None
         if settings.rewards and (cut := settings.split.cut(log.start, log.end)) is not None:
-            share = settings.estimator_rows / len(self.split.test)
-            sample, (self._past, self._requests) = log, self.split
-            if share < 1:
-                sample = _some_users(log, share, stream.child("sample"))
-                self._past, self._requests = sample.before(cut), sample.since(cut)
-            first, luck = self._past.n_slates, stream.child("estimators")
-            days = max(horizon_days, test_days or 0)
-            self._evaluator = OffPolicyEvaluator(
-                sample,
-                first,
-                settings,
-                luck,
-                examination,
-                days,
-                all_users=share >= 1,
-                refitted=days > horizon_days,
-            )
+            days = horizon_days, test_days or horizon_days
+            prepare = partial(Estimation, log, cut, settings, stream, examination, *days, control)
+            self._estimation = cache((crew or Crew()).submit(prepare))
         self.specs: dict[str, Recommender] = {}  # with the settings that tuning chose
         self.scorers: dict[str, Model] = {}
         self.ranked: dict[str, Ranked] = {}
-        self.scores: list[Record] = []
-        self.diagnostics: list[Record] = []
         self.tuning: list[Record] = []
         self.cold_start: list[Record] = []
-        self._control = control
-        self._forecasts: dict[str, dict[str, tuple[PolicyEstimate, Record]]] = {}
+        self._metrics: dict[str, list[Record]] = {}
+        self._estimates: dict[str, list[Record]] = {}
+
+    @property
+    def scores(self) -> list[Record]:
+        """Each candidate's metrics, and then its estimates."""
+        return [
+            {column: row[column] for column in ("candidate", "metric", "value", "low", "high")}
+            for name, metrics in self._metrics.items()
+            for row in (*metrics, *self._estimates.get(name, ()))
+        ]
+
+    @property
+    def diagnostics(self) -> list[Record]:
+        return [row for rows in self._estimates.values() for row in rows]
 
     def fit(self, name: str, spec: Recommender) -> None:
         """Tune and fit a candidate. Fitting all before any is added saves judging some twice."""
@@ -134,49 +122,32 @@ class OfflineStudy:
         undecided = self._settings.judge == "auto" and self.scoreboard.judged_per == "user"
         if undecided and reacts(model):
             self.scoreboard = RequestScoreboard(self.split, self._settings, self._luck)
-            self.scores, self.diagnostics, self.cold_start = [], [], []
+            self.cold_start = []
             for earlier in self.ranked:
-                self._judge(earlier)
+                self.judge(earlier)
 
     def add(self, name: str, spec: Recommender) -> None:
         if name not in self.scorers:
             self.fit(name, spec)
-        self._judge(name)
+        self.judge(name)
+        self.estimate(name)
 
-    def _judge(self, name: str) -> None:
+    def judge(self, name: str) -> None:
         with naming(f"{self._section}{name}"):
             self.ranked[name] = ranked = self.scoreboard.rank(self.scorers[name])
-            for metric, estimate in self.scoreboard.score(ranked).items():
-                self.scores.append({"candidate": name, "metric": metric, **estimate._asdict()})
+            self._metrics[name] = [
+                {"candidate": name, "metric": metric, **estimate._asdict()}
+                for metric, estimate in self.scoreboard.score(ranked).items()
+            ]
             self.cold_start += [{"candidate": name} | r for r in self.scoreboard.cold_start(ranked)]
-            if self._evaluator:
-                self._estimate(name, self.scorers[name], self._evaluator)
+
+    def estimate(self, name: str) -> None:
+        if self._estimation:
+            estimation = self._estimation()
+            with naming(f"{self._section}{name}"):
+                self._estimates[name] = estimation.rows(name, self.scorers[name])
 
     def drop_estimators(self) -> PositionBias | None:
-        """Free their memory once every candidate is added, and keep the position bias."""
-        if self._evaluator is None:
-            return None
-        bias, self._evaluator = self._evaluator.position_bias, None
-        del self._past, self._requests
-        return bias
-
-    def _estimate(self, name: str, scorer: Model, evaluator: OffPolicyEvaluator) -> None:
-        train, test = self._past, self._requests
-        slate_size = test.policy.slate_size if test.policy else int(np.max(test.rows.rank))
-        slates = replay_slates(scorer, train, test, slate_size)
-        forecasts = self._forecasts.setdefault(name, {})
-        for metric, estimate in evaluator.estimate(slates, scorer).items():
-            key, columns = {"candidate": name, "metric": metric}, estimate.columns()
-            self.scores.append(key | {field: columns[field] for field in ("value", "low", "high")})
-            row = key | columns | {"warnings": " ".join(estimate.warnings)}
-            self.diagnostics.append(row)
-            if metric.partition(":")[0] == "recommended":
-                forecasts[metric] = estimate, row
-        if self._control in self._forecasts:
-            self._add_lifts(self._control, self._forecasts if name == self._control else [name])
-
-    def _add_lifts(self, control: str, names: Iterable[str]) -> None:
-        for name in names:
-            for metric, (estimate, row) in self._forecasts[name].items():
-                found = lift(estimate, self._forecasts[control][metric][0])
-                row |= {"lift": found.value, "lift_low": found.low, "lift_high": found.high}
+        """Free their memory once every candidate is estimated, and keep the position bias."""
+        estimation, self._estimation = self._estimation, None
+        return estimation().evaluator.position_bias if estimation else None

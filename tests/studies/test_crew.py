@@ -21,6 +21,19 @@ def test_helpers_work_at_the_same_time_as_the_caller():
         assert sorted(result() for result in results) == [0, 1, 2]
 
 
+def test_an_urgent_task_goes_ahead_of_those_that_wait():
+    meeting, order = threading.Barrier(2, timeout=20), []
+    with Crew.of(2) as crew:
+        crew.submit(lambda: (meeting.wait(), meeting.wait()))
+        meeting.wait()  # the helper is now busy until the next meeting
+        crew.submit(lambda: order.append("usual"))
+        crew.submit(lambda: order.append("urgent"), urgent=True)
+        crew.submit(meeting.wait)
+        meeting.wait()
+        meeting.wait()
+    assert order == ["urgent", "usual"]
+
+
 def test_warnings_and_errors_come_in_the_order_of_asking_and_not_of_finishing():
     second_is_done = threading.Event()
 

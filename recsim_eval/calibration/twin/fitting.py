@@ -87,10 +87,11 @@ def fit_twin(
         fit.parts |= {f"habit.{index}": habit for index, habit in enumerate(logger.habits)}
         fit.parts["habit link"] = logger.link
         rank = np.clip(log.rows.rank, 1, _MOST_RANKS) if form.ranks else np.ones(len(log), int)
-        user = log.per_row(log.slates.user)
-        columns = user, log.rows.item, rank, log.rows.click
-        showings, some = Showings.of(*columns, fit.top), user % stride == user[0] % stride
-        probe = Showings.of(*(x[some] for x in columns), fit.top) if stride > 1 else showings
+        user, item, click = log.per_row(log.slates.user), log.rows.item, log.rows.click
+        showings = probe = Showings.of(user, item, rank, click, fit.top)
+        some = user % stride == user[0] % stride
+        if stride > 1:
+            probe = Showings.of(user[some], item[some], rank[some], click[some], fit.top)
         draws = lean("attraction", replace(probe, tire=True), logger.link, FACTORS, int(some.sum()))
         tires = tiring_in(draws) is not None
         if stride > 1 or not tires:

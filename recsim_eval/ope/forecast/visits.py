@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log
@@ -127,9 +127,9 @@ class VisitModel:
 
 
 @kernel
-def _fading_means(values: Floats, user: Ints) -> Floats:
+def _fading_means(values: Array, user: Array) -> Floats:
     """Exponentially weighted means down each user's consecutive rows, starting from 0."""
-    means = (1 - _FADING) * values
+    means: Floats = (1 - _FADING) * values
     for row in range(1, len(values)):
         if user[row] == user[row - 1]:
             for column in range(values.shape[1]):
