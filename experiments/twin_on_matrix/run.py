@@ -21,6 +21,7 @@ CONFIG = yaml.safe_load(Path(__file__).with_name("config.yaml").read_text("utf-8
 FIELD = list(CONFIG["candidates"])[:9]
 CLOSE = ["per-look", "per-look-10", "per-look-100", "click-rate", "click-rate-300"]
 DRAWS, CALIBRATED_WORLDS = 6, 3
+CLEARLY_BETTER = 1.1
 
 
 def exploring(recommender, epsilon):
@@ -73,8 +74,11 @@ def judge(real, twin, plain):
     def taus(names):
         return {way: of[names].corr(truth[names], "kendall") for way, of in orders.items()}
 
+    pairs = [(a, b) for a in FIELD for b in FIELD if truth[a] > CLEARLY_BETTER * truth[b]]
+    clear = {way: np.mean([np.sign(of[a] - of[b]) for a, b in pairs]) for way, of in orders.items()}
     return {
         "field": taus(FIELD),
+        "clear": clear,
         "close": taus(CLOSE),
         "other": {
             "NDCG's tau, foreseen": foreseen.mean(),
@@ -82,15 +86,16 @@ def judge(real, twin, plain):
             "CTR error, calibrate": (orders["calibrate"][FIELD] / truth[FIELD] - 1).abs().mean(),
             "lifts held": (error <= reach).mean(),
             "half-width of a lift": (reach / lifts.mean()).median(),
+            "pairs over 10% apart": len(pairs) / (len(FIELD) * (len(FIELD) - 1) / 2),
             "close field's range": truth[CLOSE].max() / truth[CLOSE].min() - 1,
         },
     }
 
 
 def findings(results):
-    field, close, other = (
+    field, clear, close, other = (
         pd.DataFrame([result[part] for result in results.values()], list(results))
-        for part in ("field", "close", "other")
+        for part in ("field", "clear", "close", "other")
     )
     twin = harness.Mean.of(field["twin"]).within(-1, 1)
     miss = (other["NDCG's tau, foreseen"] - field["NDCG"]).abs()
@@ -104,7 +109,8 @@ def findings(results):
     return harness.Findings(
         [
             shown(field, "Tau with true CTR, nine candidates"),
-            shown(close, "The same, five close candidates"),
+            shown(clear, "The same, pairs over 10% apart"),
+            shown(close, "Five close candidates"),
             shown(other, "Logger"),
         ],
         [
