@@ -169,11 +169,7 @@ class Log:
     @cached_property
     def clicks(self) -> Clicks:
         row = np.flatnonzero(self.rows.click)
-        widest = int(self.slates.size.max(initial=1))
-        if widest * self.n_slates == len(self):
-            slate = row // widest
-        else:
-            slate = np.searchsorted(self.offsets, row, side="right") - 1
+        slate = np.searchsorted(self.offsets, row, side="right") - 1
         return Clicks(row, slate, self.slates.user[slate], self.rows.item[row])
 
     @property

@@ -28,10 +28,10 @@ _ENCODING = {
     "write_statistics": ["time"],
     "write_batch_size": _ROWS_PER_GROUP // 2,
 }
-# Snappy is twice as fast on these, and zstd makes the rest many times smaller.
-_IRREGULAR = {"user", "time", "item", "propensity", "click", "n_eligible"}
 if "max_rows_per_page" in signature(pq.ParquetWriter).parameters:  # before it, there was no limit
     _ENCODING["max_rows_per_page"] = _ROWS_PER_GROUP
+# Snappy is twice as fast on these, and zstd makes the rest many times smaller.
+_IRREGULAR = {"user", "time", "item", "propensity", "click", "n_eligible"}
 
 
 class LogWriter:

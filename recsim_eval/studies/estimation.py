@@ -12,6 +12,7 @@ from recsim_eval.core.notices import warn
 from recsim_eval.core.protocols import Model
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.stream import Stream
+from recsim_eval.offline.splits import Split
 from recsim_eval.ope.comparison import lift
 from recsim_eval.ope.evaluator import OffPolicyEvaluator, PolicyEstimate
 
@@ -22,6 +23,7 @@ class Estimation:
     def __init__(
         self,
         log: Log,
+        split: Split,
         cut: float,
         settings: OfflineSpec,
         stream: Stream,
@@ -30,9 +32,11 @@ class Estimation:
         test_days: float,
         control: str | None,
     ) -> None:
-        share = settings.estimator_rows / len(log.since(cut))
-        sample = _some_users(log, share, stream.child("sample")) if share < 1 else log
-        self._past, self._requests = sample.before(cut), sample.since(cut)
+        share = settings.estimator_rows / len(split.test)
+        sample, (self._past, self._requests) = log, split
+        if share < 1:
+            sample = _some_users(log, share, stream.child("sample"))
+            self._past, self._requests = sample.before(cut), sample.since(cut)
         self.evaluator = OffPolicyEvaluator(
             sample,
             self._past.n_slates,

@@ -90,7 +90,9 @@ class OfflineStudy:
         self._estimation: Callable[[], Estimation] | None = None
         if settings.rewards and (cut := settings.split.cut(log.start, log.end)) is not None:
             days = horizon_days, test_days or horizon_days
-            prepare = partial(Estimation, log, cut, settings, stream, examination, *days, control)
+            prepare = partial(
+                Estimation, log, self.split, cut, settings, stream, examination, *days, control
+            )
             self._estimation = cache((crew or Crew()).submit(prepare))
         self.specs: dict[str, Recommender] = {}  # with the settings that tuning chose
         self.scorers: dict[str, Model] = {}

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import loky
@@ -25,16 +26,18 @@ class LocalWorkers:
     def run(self, jobs: Iterable[tuple[K, Job]]) -> Iterator[tuple[K, Any]]:
         waiting = iter(jobs)
         running: dict[Future[Any], tuple[K, Any]] = {}
+        done = SimpleQueue[Future[Any]]()  # not `wait`, for the reason given in `run_jobs`
         while True:
             for key, job in islice(waiting, len(self._idle)):
                 future, pool = self._submit(job)
                 running[future] = key, pool
+                future.add_done_callback(done.put)
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                key, pool = running.pop(future)
-                self._idle.append(pool)
-                yield key, _outcome(future)
+            future = done.get()
+            key, pool = running.pop(future)
+            self._idle.append(pool)
+            yield key, _outcome(future)
 
     def _start(self) -> Any:
         return self._stack.enter_context(worker_pool(1))

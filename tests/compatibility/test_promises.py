@@ -74,3 +74,13 @@ def test_a_stored_fitted_world_still_resembles_its_source(file):
     checks = yaml.safe_load(file.read_text("utf-8"))["world"]["fitted"]["checks"]
     [real] = [check["real"] for check in checks if check["statistic"] == "click rate"]
     assert recsim_eval.simulate(file).to_pandas()["click"].mean() == pytest.approx(real, rel=0.25)
+
+
+@pytest.mark.parametrize("config", sorted(STORED.glob("*/twins/*.yaml")), **by_name)
+def test_a_stored_twin_runs_with_its_own_people_and_real_log(config):
+    folder = config.with_suffix(".twin")
+    result = recsim_eval.run(config, overrides={"replicates": 1}, workers=1)
+    assert list(result.log.user_ids) == list(recsim_eval.read_log(folder / "log.parquet").user_ids)
+    assert set(result.real_offline["candidate"]) == set(result.config["candidates"])
+    real = pd.read_parquet(folder / "log.parquet")["click"].mean()
+    assert result.log.to_pandas()["click"].mean() == pytest.approx(real, rel=0.5)
