@@ -5,6 +5,7 @@ the work inside `run`, so that `--help` stays quick.
 """
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -65,6 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command: 0 when done, 2 for bad input, 1 for any other failure."""
     # Being told to stop cleans up just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Importing and compiling make many objects that last, and collecting would go over them often.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
@@ -85,4 +89,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: {error}")
     finally:
         signal.signal(signal.SIGTERM, previous)
+        gc.set_threshold(*thresholds)
     return 1
