@@ -4,8 +4,8 @@
 
 The world is that of simulate.py, with 1,000 items live at once. "Kernel" counts the time inside the
 fused kernel alone. "Whole" also counts drawing the world, ranking and making the log: with expiry,
-each day's visitors are ranked again, and a class of one's own scores every item of the study each
-time. The last column is the whole run under `popularity`, refitted daily as a feed's model is.
+a class of one's own scores every item of the study, and not just those that are live. The last
+column is the whole run under `popularity`, refitted daily as a feed's model is.
 """
 
 import time

@@ -1,5 +1,6 @@
 """Estimates with 95% intervals: Student's, Wilson's and the delta method. Holm's adjustment."""
 
+from functools import lru_cache
 from math import nan, sqrt
 from typing import NamedTuple
 
@@ -19,16 +20,21 @@ class Estimate(NamedTuple):
 
     def within(self, least: float, most: float) -> "Estimate":
         """Cut the interval back to the range that the quantity can take."""
-        low, high = np.clip([self.low, self.high], least, most)
-        return Estimate(self.value, float(low), float(high))
+        low, high = (float(min(max(end, least), most)) for end in (self.low, self.high))
+        return Estimate(self.value, low, high)
 
 
 def t_interval(value: float, error: float, n: int) -> Estimate:
     """Student's interval from a standard error that rests on n independent units."""
+    half = _t_95(n - 1) * error
+    return Estimate(value, value - half, value + half)
+
+
+@lru_cache(maxsize=1024)
+def _t_95(freedom: int) -> float:
     from scipy.special import stdtrit
 
-    half = float(stdtrit(n - 1, 0.975)) * error
-    return Estimate(value, value - half, value + half)
+    return float(stdtrit(freedom, 0.975))
 
 
 def mean_estimate(values: Array) -> Estimate:

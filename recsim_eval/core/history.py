@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsim_eval.core.arrays import Bools, Ints
+from recsim_eval.core.arrays import Bools, Ints, stable_order
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.core.log import Log
 
@@ -18,7 +18,7 @@ class ItemSets(NamedTuple):
     @classmethod
     def from_pairs(cls, users: Ints, items: Ints, n_users: int) -> Self:
         offsets = np.concatenate([[0], np.cumsum(np.bincount(users, minlength=n_users))])
-        return cls(offsets, items[np.argsort(users, kind="stable")].astype(np.int32))
+        return cls(offsets, items[stable_order(users)].astype(np.int32))
 
     @classmethod
     def nothing(cls, n_users: int) -> Self:

@@ -11,16 +11,26 @@ from functools import cache, cached_property, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from recsim_eval.core.own_code import tell_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _COMPILING = "note: Compiling, which can take half a minute. Later runs reuse the result."
 
+# In compiled code, an index of this type is not checked for wrapping around.
+unsigned = cast(Callable[[Any], int], np.uint32)
+
 
 def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
     return cast(F, _Kernel(function))
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates and returns no array, and so pays for no reference counting."""
+    return cast(F, _Kernel(function, _nrt=False))
 
 
 def helper(function: F) -> F:
@@ -36,9 +46,9 @@ class _Compiled:
     for_python: Any  # numba's dispatchers
     for_kernels: Any
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
-        self.function = function
+        self.function, self._options = function, options
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.for_python(*args, **kwargs)
@@ -63,10 +73,11 @@ class _Kernel(_Compiled):
             # numba's cache would not notice an edit to another file, so the name holds a digest.
             digest = hashlib.sha256(b"".join(map(_source, sorted(files)))).hexdigest()[:12]
             self.function.__qualname__ += f"_{digest}"
+        options = {"nogil": True, **_supported(self._options)}
         try:
-            compiled = _njit(self.function, cache=True, nogil=True)
+            compiled = _njit(self.function, cache=True, **options)
         except (RuntimeError, OSError):
-            return _njit(self.function, nogil=True)
+            return _njit(self.function, **options)
         if hasattr(getattr(compiled, "_cache", None), "load_overload"):
             # Kernels that stand alone compile in a moment, which is not worth a word.
             compiled._cache = _ForgivingCache(compiled._cache, announces=linked)

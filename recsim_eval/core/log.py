@@ -211,7 +211,11 @@ class Log:
     @cached_property
     def clicks(self) -> Clicks:
         row = self._click_rows
-        slate = np.searchsorted(self.offsets, row, side="right") - 1
+        size = self.slates.size
+        if len(size) and len(size) * int(size.max()) == len(self):  # all are of one size
+            slate = row // size[0]
+        else:
+            slate = np.searchsorted(self.offsets, row, side="right") - 1
         return Clicks(row, slate, self.slates.user[slate], self.rows.item[row])
 
     @property

@@ -88,7 +88,8 @@ class LogWriter:
             if name not in self._writers:
                 path = self._folder / f"{name}.parquet"
                 codecs = {key: "snappy" if key in _IRREGULAR else "zstd" for key in columns}
-                codecs["base_ranking.list.element"] = "zstd"
+                deep = policy and policy.base.shape[1] > policy.slate_size
+                codecs["base_ranking.list.element"] = "zstd" if deep else "snappy"
                 writer = pq.ParquetWriter(path, table.schema, compression=codecs, **_ENCODING)
                 self._writers[name] = self._open.enter_context(writer)
             self._writers[name].write_table(table)

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.jit import helper, lean_kernel
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,25 @@ class LoggedPolicy:
         """The chance that each eligible item is shown at that rank (from 1) of that slate."""
         n_eligible = self.n_eligible[slates]
         place = self.place(slates, items)
-        chance = np.where(ranks <= n_eligible, self.epsilon / n_eligible, 0.0)
-        for size, rows in self._by_pool_size(slates, place):
-            inside = rows[ranks[rows] <= self.slate_size]
-            chance[inside] += (1 - self.epsilon) * self._placement(size)[
-                place[inside], ranks[inside] - 1
-            ]
+        chance = self.epsilon / n_eligible * (ranks <= n_eligible)
+        cell = (place + 1) * (self.slate_size + 1) + (np.minimum(ranks, self.slate_size + 1) - 1)
+        for size, rows in self._by_pool_size(n_eligible):
+            table = np.pad((1 - self.epsilon) * self._placement(size), ((1, 0), (0, 1)))
+            chance[rows] += table.take(cell[rows])
         return chance
+
+    def of_slates(self, items: Ints) -> Floats:
+        """`probability` for whole slates: (slates, slate_size). Padding gets any number."""
+        chances, base = np.empty(items.shape), np.require(self.base, np.int32, ["C", "W"])
+        by_chance = self.epsilon / np.maximum(self.n_eligible, 1)
+        if self.temperature is None:
+            _chances_in_order(base, items, by_chance, 1 - self.epsilon, chances)
+            return chances
+        for size, rows in self._by_pool_size(self.n_eligible):
+            table = np.pad((1 - self.epsilon) * self._placement(size), ((1, 0), (0, 0)))
+            slates = np.arange(len(items))[rows]
+            _chances_of_draws(base, items, slates, by_chance, table, chances)
+        return chances
 
     def exposure(self, slates: Ints, items: Ints, examination: Floats) -> Floats:
         """Σ over ranks of probability × examination, for each eligible item in that slate."""
@@ -41,21 +53,25 @@ class LoggedPolicy:
         place = self.place(slates, items)
         total = np.cumsum(examination)[np.minimum(n_eligible, self.slate_size) - 1]
         exposure: Floats = self.epsilon * total / n_eligible
-        for size, rows in self._by_pool_size(slates, place):
-            exposure[rows] += (1 - self.epsilon) * (self._placement(size) @ examination)[
-                place[rows]
-            ]
+        for size, rows in self._by_pool_size(n_eligible):
+            table = np.append((1 - self.epsilon) * (self._placement(size) @ examination), 0)
+            exposure[rows] += table[place[rows]]
         return exposure
 
     def place(self, slates: Ints, items: Ints) -> Ints:
         """Each item's position in its slate's base ranking, or -1."""
         base = np.require(self.base, np.int32, ["C", "W"])
-        return _find(base, slates.astype(np.int64), items.astype(np.int32))
+        places = np.empty(len(items), np.int64)
+        _find(base, slates.astype(np.int64), items.astype(np.int32), places)
+        return places
 
-    def _by_pool_size(self, slates: Ints, place: Ints) -> list[tuple[int, Ints]]:
-        rows = np.flatnonzero(place >= 0)
-        sizes = np.minimum(self.n_eligible[slates[rows]], self.base.shape[1])
-        return [(int(size), rows[sizes == size]) for size in np.flatnonzero(np.bincount(sizes))]
+    def _by_pool_size(self, n_eligible: Ints) -> list[tuple[int, Bools | slice]]:
+        """Each length that a base ranking has, but 0, and which of these have it."""
+        depth = self.base.shape[1]
+        if n_eligible.min(initial=depth) >= depth:
+            return [(depth, slice(None))] if depth else []
+        sizes = np.minimum(n_eligible, depth)
+        return [(int(size), sizes == size) for size in np.flatnonzero(np.bincount(sizes)) if size]
 
     def _placement(self, pool: int) -> Floats:
         if self.temperature is None:
@@ -63,17 +79,39 @@ class LoggedPolicy:
         return softmax_placement(pool, self.slate_size, self.temperature)
 
 
-@kernel
-def _find(base: Ints, slates: Ints, items: Ints) -> Ints:
-    places = np.empty(len(items), np.int64)
+@helper
+def _place_from_one(base: Ints, slate: int, item: int) -> int:
+    found = np.int32(0)
+    for place in range(base.shape[1]):  # with no early exit, so that it is vectorised
+        found = max(found, np.int32(place + 1) if base[slate, place] == item else np.int32(0))
+    return int(found)
+
+
+@lean_kernel
+def _find(base: Ints, slates: Ints, items: Ints, places: Ints) -> None:
     for row in range(len(items)):
-        ranking, item, found = base[slates[row]], items[row], np.int32(0)
-        for place in range(len(ranking)):  # with no early exit, so that it is vectorised
-            found = np.int32(
-                max(found, np.int32(place + 1) if ranking[place] == item else np.int32(0))
-            )
-        places[row] = found - 1
-    return places
+        places[row] = _place_from_one(base, slates[row], items[row]) - 1
+
+
+@lean_kernel
+def _chances_in_order(
+    base: Ints, items: Ints, by_chance: Floats, by_plan: float, chances: Floats
+) -> None:
+    for slate in range(len(items)):
+        for rank in range(items.shape[1]):
+            planned = rank < base.shape[1] and base[slate, rank] == items[slate, rank]
+            chances[slate, rank] = by_chance[slate] + by_plan * planned
+
+
+@lean_kernel
+def _chances_of_draws(
+    base: Ints, items: Ints, slates: Ints, by_chance: Floats, by_place: Floats, chances: Floats
+) -> None:
+    for slate in slates:
+        for rank in range(items.shape[1]):
+            if items[slate, rank] >= 0:
+                place = _place_from_one(base, slate, items[slate, rank])
+                chances[slate, rank] = by_chance[slate] + by_place[place, rank]
 
 
 def softmax_weights(pool: int, temperature: float) -> Floats:

@@ -11,18 +11,18 @@ from typing import NamedTuple, Protocol, TypeGuard, TypeVar
 
 import numpy as np
 
-from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.arrays import Bools, Floats, Ints, stable_order
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, lean_kernel
 from recsim_eval.core.protocols import Model, Scorer
 from recsim_eval.core.requests import RequestModel, Requests
 
 _M = TypeVar("_M", bound=Model)
 
 DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
-_SCORES_PER_BLOCK = 1 << 20
-_KEYS_PER_BLOCK = 1 << 16
-_HEAD_DEPTH = 512
+_SCORES_PER_BLOCK = 1 << 18
+_KEYS_PER_BLOCK = 1 << 15
+_HEAD_DEPTH = 450  # enough for lists of 300
 # Together these hold the heads to 256 MiB, or to twice that with over 32,767 items.
 _HEAD_ENTRIES = 1 << 22
 _MOST_HEADS = 32
@@ -72,7 +72,7 @@ def top_items(model: Model, users: Ints, depth: int, allowed: Bools, barred: Ite
     if isinstance(model, RequestModel):
         return top_for_requests(model, model.next_requests(users), depth, allowed, barred)
     model = among(model, allowed)
-    if searchable(model) and depth and len(users):
+    if searchable(model) and depth and len(users) and not _has_heads(model, depth, allowed, barred):
         return model.best_items(users, depth, allowed, barred)
     return top_by_scoring(model, users, depth, allowed, barred)
 
@@ -90,16 +90,25 @@ def top_by_scoring(
     A caller that has the model's `scores` of these users, who must then rise, may lend them.
     """
     source = model if scores is None else _Lent(users, scores)
+    if not (shape := _shape_of_heads(depth, allowed, barred)):
+        return _score_and_select(source, users, depth, allowed, barred)
+    heads, own = _heads_of(model, shape).made_for(source, users), users.astype(np.int64)
+    lists = _keep_eligible(heads, own, own, depth, allowed.copy(), *barred)
+    if heads.shape[1] < len(allowed) and len(short := np.flatnonzero(lists[:, -1] < 0)):
+        lists[short] = _score_and_select(source, users[short], depth, allowed, barred)
+    return lists
+
+
+def _shape_of_heads(depth: int, allowed: Bools, barred: ItemSets) -> tuple[int, int, int] | None:
+    """Their users, width and items, unless lists like these are better made without them."""
     n_users, n_items = len(barred.offsets) - 1, len(allowed)
     width = min(n_items, _HEAD_DEPTH, _HEAD_ENTRIES // max(n_users, 1))
     deep_enough = width == n_items or 3 * depth <= 2 * width
-    if not (depth and deep_enough) or is_narrow(allowed):
-        return _score_and_select(source, users, depth, allowed, barred)
-    heads = _heads_of(model, n_users, width, n_items).read(source, users)
-    lists = _keep_eligible(heads, users.astype(np.int64), depth, allowed.copy(), *barred)
-    if width < n_items and len(short := np.flatnonzero(lists[:, -1] < 0)):
-        lists[short] = _score_and_select(source, users[short], depth, allowed, barred)
-    return lists
+    return (n_users, width, n_items) if depth and deep_enough and not is_narrow(allowed) else None
+
+
+def _has_heads(model: object, depth: int, allowed: Bools, barred: ItemSets) -> bool:
+    return (id(model), _shape_of_heads(depth, allowed, barred)) in _heads
 
 
 class _Lent(NamedTuple):
@@ -107,6 +116,8 @@ class _Lent(NamedTuple):
     scores: Floats
 
     def score(self, users: Ints) -> Floats:
+        if np.array_equal(users, self.users):
+            return self.scores
         return self.scores[np.searchsorted(self.users, users)]
 
 
@@ -125,28 +136,30 @@ class _Heads:
     """The head of each user's ranking of all items, made when it is first asked for."""
 
     def __init__(self, n_users: int, width: int, n_items: int) -> None:
-        self._items = np.empty((n_users, width), np.min_scalar_type(-n_items))
+        self._items = np.empty((n_users, width), np.int16 if n_items < 1 << 15 else np.int32)
         self._made, self._lock = np.zeros(n_users, bool), Lock()
         self._rule = np.ones(n_items, bool), ItemSets.nothing(n_users)
 
-    def read(self, model: Scorer, users: Ints) -> Ints:
+    def made_for(self, model: Scorer, users: Ints) -> Ints:
+        """(all users, width), of which only these users' rows may be read."""
         with self._lock:
-            new = np.unique(users[~self._made[users]])
-            self._items[new] = _score_and_select(model, new, self._items.shape[1], *self._rule)
-            self._made[new] = True
-        return self._items[users].astype(np.int32)
+            if len(new := users[~self._made[users]]):
+                new, width = np.unique(new), self._items.shape[1]
+                self._items[new] = _score_and_select(model, new, width, *self._rule)
+                self._made[new] = True
+        return self._items
 
 
 # By the model's id and the heads' sizes, least recently used first. An entry dies with its model.
-_heads: dict[tuple[int, ...], tuple[object, _Heads]] = {}
+_heads: dict[tuple[int, object], tuple[object, _Heads]] = {}
 _heads_lock = Lock()
 
 
-def _heads_of(model: Scorer, n_users: int, width: int, n_items: int) -> _Heads:
-    key = id(model), n_users, width, n_items
+def _heads_of(model: Scorer, shape: tuple[int, int, int]) -> _Heads:
+    key = id(model), shape
     with _heads_lock:
         if (entry := _heads.pop(key, None)) is None:
-            heads = _Heads(n_users, width, n_items)
+            heads = _Heads(*shape)
             try:
                 entry = weakref.ref(model, lambda _: _heads.pop(key, None)), heads
             except TypeError:  # a tuple, say, whose end could not be noticed
@@ -170,7 +183,9 @@ def top_for_requests(
             asked = requests if len(some) == len(requests) else requests[some]
             offered = np.require(model.recommend(asked, k), np.int32, ["C", "W"])
             users = asked.user.astype(np.int64)
-            kept = _keep_eligible(offered, users, depth, allowed.copy(), *barred)
+            kept = _keep_eligible(
+                offered, np.arange(len(users)), users, depth, allowed.copy(), *barred
+            )
             lists[some] = kept
             has_more = offered.shape[1] == k and offered[:, -1] >= 0
             short.append((kept[:, -1] < 0) & has_more)
@@ -180,11 +195,17 @@ def top_for_requests(
     return lists
 
 
+def scores_every_item(model: Model) -> bool:
+    """Whether ranking some of the items costs it as much as ranking all."""
+    shortcuts = hasattr(model, "score_items") or hasattr(model, "among") or searchable(model)
+    return not shortcuts and not isinstance(model, RequestModel)
+
+
 def score_items(scorer: Scorer, users: Ints, items: Ints) -> Floats:
     """(users, items). A scorer that has a method of this name need not score the other items."""
     if hasattr(scorer, "score_items"):
         return np.asarray(scorer.score_items(users, items))
-    return scorer.score(users)[:, items]
+    return scorer.score(users).take(items, axis=1)
 
 
 def score_pairs(scorer: Scorer, users: Ints, items: Ints) -> Floats:
@@ -193,7 +214,7 @@ def score_pairs(scorer: Scorer, users: Ints, items: Ints) -> Floats:
         return scorer.score_pairs(users, items).astype(float, copy=False)
     scores = np.empty(len(users))
     if len(users):
-        order = np.argsort(users, kind="stable")
+        order = stable_order(users)
         distinct, row = np.unique(users[order], return_inverse=True)
         for block in user_blocks(len(distinct), scorer.score(distinct[:1]).shape[1]):
             own = slice(*np.searchsorted(row, [block.start, block.stop]))
@@ -203,26 +224,32 @@ def score_pairs(scorer: Scorer, users: Ints, items: Ints) -> Floats:
     return scores
 
 
+def top_of_order(order: Ints, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+    """As `top_items`, from one ranking that serves everybody."""
+    offered, rows = order[None, allowed[order]].astype(np.int32), np.zeros(len(users), np.int64)
+    return _keep_eligible(offered, rows, users.astype(np.int64), depth, allowed.copy(), *barred)
+
+
 @kernel
 def _keep_eligible(
-    offered: Ints, users: Ints, depth: int, allowed: Bools, offsets: Ints, barred: Ints
+    offered: Ints, rows: Ints, users: Ints, depth: int, allowed: Bools, offsets: Ints, barred: Ints
 ) -> Ints:
-    kept, marks = np.empty((len(users), depth), np.int32), np.zeros(len(allowed), np.bool_)
+    """The first of each user's row of `offered`."""
+    kept, is_open = np.empty((len(users), depth), np.int32), allowed.copy()
     for row in range(len(users)):
-        own = barred[offsets[users[row]] : offsets[users[row] + 1]]
-        for item in own:
-            marks[item] = True
-        size = 0
-        for item in offered[row]:
+        first, last, size = offsets[users[row]], offsets[users[row] + 1], 0
+        for entry in range(first, last):
+            is_open[barred[entry]] = False
+        for place in range(offered.shape[1]):
             if size == depth:
                 break
-            if item >= 0 and allowed[item] and not marks[item]:
-                kept[row, size] = item
-                size += 1
+            item = offered[np.uint64(rows[row]), place]
+            kept[row, np.uint64(size)] = item
+            size += (item >= 0) & is_open[item]
         for place in range(size, depth):
             kept[row, place] = -1
-        for item in own:
-            marks[item] = False
+        for entry in range(first, last):
+            is_open[barred[entry]] = allowed[barred[entry]]
     return kept
 
 
@@ -260,7 +287,7 @@ def _select(
         keys[:, :depth].sort()
         _unpack(keys, mask, items, lists[rows])
         if rounded:
-            misordered[rows] = _misordered(keys, mask, depth, scores[rows])
+            _flag_misordered(keys, mask, depth, scores[rows], misordered[rows])
     if misordered.any():
         close = scores[misordered]
         places = np.unique(close, return_inverse=True)[1].reshape(close.shape)
@@ -271,7 +298,7 @@ def _select(
     return lists
 
 
-@kernel
+@lean_kernel
 def _pack(
     scores: Floats,
     least: Ints,
@@ -289,12 +316,12 @@ def _pack(
             bits = value.view(np.int64)
             key = (bits ^ ((bits >> 63) & _LAST)) & ~mask | place
             keys[row, place] = max(key, least[place]) if value == value else _LAST
-        for item in barred[offsets[users[row]] : offsets[users[row] + 1]]:
-            if column[item] >= 0:
-                keys[row, column[item]] = _LAST
+        for entry in range(offsets[users[row]], offsets[users[row] + 1]):
+            if column[barred[entry]] >= 0:
+                keys[row, column[barred[entry]]] = _LAST
 
 
-@kernel
+@lean_kernel
 def _unpack(keys: Ints, mask: int, items: Ints, lists: Ints) -> None:
     for row in range(len(keys)):
         for place in range(min(keys.shape[1], lists.shape[1])):
@@ -302,13 +329,16 @@ def _unpack(keys: Ints, mask: int, items: Ints, lists: Ints) -> None:
                 lists[row, place] = items[np.uint64(keys[row, place] & mask)]
 
 
-@kernel
-def _misordered(keys: Ints, mask: int, depth: int, scores: Floats) -> Bools:
+@lean_kernel
+def _flag_misordered(keys: Ints, mask: int, depth: int, scores: Floats, found: Bools) -> None:
     """Whether two scores differ only in the bits that were lost, and the lower one came first."""
-    found = np.zeros(len(keys), np.bool_)
     for row in range(len(keys)):
-        for place in range(1, keys.shape[1]):
+        last, close = keys[row, depth - 1] | mask, False
+        for place in range(1, depth):  # this look for such a pair has vector instructions
+            close |= (keys[row, place - 1] | mask) == (keys[row, place] | mask)
+        for place in range(depth, keys.shape[1]):
+            close |= (keys[row, np.uint64(place)] | mask) == last
+        for place in range(1, keys.shape[1] if close else 0):
             ahead, key = keys[row, min(place, depth) - 1], keys[row, place]
             if (ahead | mask) == (key | mask) and key != _LAST:
                 found[row] |= scores[row, key & mask] > scores[row, ahead & mask]
-    return found

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.arrays import Bools, Floats, Ints, stable_order
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import lean_kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model
 from recsim_eval.core.ranking import top_for_requests, top_items, user_blocks
@@ -17,6 +18,14 @@ from recsim_eval.core.requests import LoggedRequests, RequestModel, earlier_in_g
 def replay_slates(model: Model, past: Log, requests: Log, slate_size: int) -> Ints:
     """The model's top eligible items at each slate of `requests`: (slates, slate_size)."""
     return Replay(past, requests, np.arange(requests.n_slates)).lists(model, slate_size)
+
+
+class _Events(NamedTuple):
+    """The requests that are asked about and the clicks that bar an item, by user and time."""
+
+    offsets: Ints  # of each user's
+    what: Ints  # a position in `asked`, or ~item for a click
+    time: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,58 +81,56 @@ class Replay:
         items = np.flatnonzero((times > first) & (times < self.log.end))
         return items[np.argsort(times[items])]
 
+    @cached_property
+    def _events(self) -> _Events:
+        log, n = self.log, None if self.log.exclude_clicked else 0
+        slate = np.append(self.asked, log.clicks.slate[:n])
+        what = np.append(np.arange(len(self.asked)), ~log.clicks.item[:n])
+        in_time = stable_order(slate)  # so a slate comes before its own clicks
+        offsets, order = ItemSets.from_pairs(log.slates.user[slate[in_time]], in_time, log.n_users)
+        return _Events(offsets, what[order], log.slates.time[slate[order]])
+
     def _fixed(self, model: Model, depth: int) -> Ints:
         """Each user is ranked once, and deeper only if their clicks use the list up."""
         log, catalogue = self.log, self.log.catalogue
-        row = np.full(log.n_slates, -1)
-        row[self.asked] = np.arange(len(self.asked))
-        lists = np.full((len(self.asked), depth), -1, np.int32)
+        lists = np.empty((len(self.asked), depth), np.int32)
         allowed = catalogue.live_during(log.slates.time.min(initial=np.inf), log.end)
-        barred = ItemSets.barred_by(self.past)
-        by_user = ItemSets.from_pairs(log.slates.user, np.arange(log.n_slates), log.n_users)
-        removed = log.rows.click & log.exclude_clicked
+        barred, events = ItemSets.barred_by(self.past), self._events
         users, wanted = np.flatnonzero(np.bincount(log.slates.user[self.asked])), 2 * depth + 8
         while len(users):
             rankings = top_items(model, users, min(wanted, log.n_items + 1), allowed, barred)
-            ran_out = _replay(
-                rankings, users, by_user.offsets, by_user.items, log.slates.time,
-                catalogue.release_time, catalogue.expiry, log.offsets, log.rows.item, removed,
-                row, lists,
-            )  # fmt: skip
+            ran_out, removed_for = np.zeros(len(users), bool), np.full(log.n_items, -1)
+            live = catalogue.release_time, catalogue.expiry
+            _replay(rankings, users, events, *live, removed_for, lists, ran_out)
             users, wanted = users[ran_out], 4 * wanted
         return lists
 
 
-@kernel
+@lean_kernel
 def _replay(
     rankings: Ints,
     users: Ints,
-    user_offsets: Ints,
-    user_slates: Ints,
-    time: Floats,
+    events: _Events,
     release: Floats,
     expiry: Floats,
-    row_offsets: Ints,
-    row_item: Ints,
-    removed: Bools,
-    list_of: Ints,
+    removed_for: Ints,
     lists: Ints,
-) -> Bools:
-    ran_out = np.zeros(len(users), np.bool_)
-    removed_for = np.full(len(release), -1, np.int64)
+    ran_out: Bools,
+) -> None:
+    depth = lists.shape[1]
     for index in range(len(users)):
-        for entry in range(user_offsets[users[index]], user_offsets[users[index] + 1]):
-            slate, size = user_slates[entry], 0
-            if list_of[slate] >= 0:
-                for item in rankings[index]:
-                    if item < 0 or size == lists.shape[1]:
-                        break
-                    if removed_for[item] != index and release[item] <= time[slate] < expiry[item]:
-                        lists[list_of[slate], size] = item
-                        size += 1
-                if size < lists.shape[1] and rankings[index, -1] >= 0:
-                    ran_out[index] = True
-            for row in range(row_offsets[slate], row_offsets[slate + 1]):
-                if removed[row]:
-                    removed_for[row_item[row]] = index
-    return ran_out
+        for event in range(events.offsets[users[index]], events.offsets[users[index] + 1]):
+            what, time, size = events.what[event], events.time[event], 0
+            if what < 0:
+                removed_for[~what] = index
+                continue
+            for place in range(rankings.shape[1]):
+                if size == depth or rankings[index, place] < 0:
+                    break
+                item = np.uint32(rankings[index, place])
+                lists[what, np.uint64(size)] = item
+                live = (release[item] <= time) & (time < expiry[item])
+                size += live & (removed_for[item] != index)
+            for place in range(size, depth):
+                lists[what, place] = -1
+            ran_out[index] |= size < depth and rankings[index, -1] >= 0

@@ -84,7 +84,15 @@ def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 def _score_tile(tiles: Floats, tile: int, query: Floats, scores: Floats) -> None:
     for place in range(_TILE):
         scores[place] = 0
-    for factor in range(len(query)):
+    fours = len(query) // 4  # factors at a time, which spares three writes in four
+    for four in range(fours):
+        a, b, c, d = query[4 * four], query[4 * four + 1], query[4 * four + 2], query[4 * four + 3]
+        for place in range(_TILE):
+            total = _fma(a, tiles[tile, 4 * four, place], scores[place])
+            total = _fma(b, tiles[tile, 4 * four + 1, place], total)
+            total = _fma(c, tiles[tile, 4 * four + 2, place], total)
+            scores[place] = _fma(d, tiles[tile, 4 * four + 3, place], total)
+    for factor in range(4 * fours, len(query)):
         weight = query[factor]
         for place in range(_TILE):
             scores[place] = _fma(weight, tiles[tile, factor, place], scores[place])
@@ -152,8 +160,8 @@ def _score_all(index: VectorIndex, queries: Floats, out: Floats) -> None:
     for row, query in enumerate(queries):
         for tile in range(len(index.tiles)):
             _score_tile(index.tiles, tile, query, scores)
-            for place, item in enumerate(index.order[tile * _TILE : (tile + 1) * _TILE]):
-                out[row, np.uint32(item)] = scores[place]
+            for place in range(min(_TILE, len(index.order) - tile * _TILE)):
+                out[row, np.uint32(index.order[tile * _TILE + place])] = scores[place]
 
 
 @kernel

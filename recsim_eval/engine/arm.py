@@ -12,7 +12,14 @@ from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.serving import Offer
 from recsim_eval.engine.fused import Responding, Serving, responding_in, serve_wave
 from recsim_eval.engine.platform import Platform
-from recsim_eval.engine.recorder import Recorder, SlateBuffer, Tally, WaveColumns, record_wave
+from recsim_eval.engine.recorder import (
+    Recorder,
+    Served,
+    SlateBuffer,
+    Tally,
+    WaveColumns,
+    record_wave,
+)
 from recsim_eval.engine.shortlist import Shortlist
 from recsim_eval.policies.rule import Desk, Drawing, SlateRule
 
@@ -101,7 +108,7 @@ class Arm:
 
         size, (row, rank) = (action.items >= 0).sum(axis=1), np.nonzero(reactions.clicked)
         n_eligible = eligibility.sizes(users).astype(np.int64)
-        wave = users, positions, requests.time, requests.step, size, n_eligible
+        wave = Served(users, positions, requests.time, requests.step, size, n_eligible)
         self._buffer = self._buffer.with_room(len(positions), len(row))
         desk = Desk(ranking, rival, action.items, action.team)
         record_wave(wave, desk, reactions, self._buffer, self.tally)
@@ -123,18 +130,18 @@ class Arm:
         world: Responding,
     ) -> None:
         """All the slates that these users' lists hold. Those whose lists ran out get new ones."""
-        platform, size, waiting = self.platform, self.platform.slate_size, positions
+        platform, size = self.platform, self.platform.slate_size
         drawing = Drawing.of(rule, self._depth, platform.n_items, platform.stream)
-        ranking, rival = np.empty((2, 1, self._depth), np.int32)
-        desk, heads = Desk.over(ranking, rival, size), [one.heads for one in self._shortlists]
-        while len(waiting):
-            platform.history = platform.history.with_room(size)
-            self._buffer = self._buffer.with_room(1, size)
+        rows, heads = len(world.readers.user), [one.heads for one in self._shortlists]
+        ranking, rival = np.empty((2, rows, self._depth), np.int32)
+        room, full = (Desk.over(ranking, rival, size), Served.blank(rows)), True
+        while full:
+            platform.history = platform.history.with_room(rows * size)
+            self._buffer = self._buffer.with_room(rows, rows * size)
             eligibility = eligibility._replace(history=platform.history)
-            serving = Serving(self.users, until, heads[0], heads[-1], drawing, eligibility, desk)
-            reached, slates = serve_wave(waiting, serving, world, self._buffer, self.tally)
+            serving = Serving(self.users, until, heads[0], heads[-1], drawing, eligibility, *room)
+            full, slates = serve_wave(positions, serving, world, self._buffer, self.tally)
             platform.served += slates
-            waiting = waiting[reached:]
-        if len(stalled := positions[platform.world.will_request(self.users[positions], until)]):
-            for shortlist in self._shortlists:
-                shortlist.refill(platform, stalled)
+            positions = positions[platform.world.will_request(self.users[positions], until)]
+        for shortlist in self._shortlists if len(positions) else ():
+            shortlist.refill(platform, positions)

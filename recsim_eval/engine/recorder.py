@@ -9,7 +9,7 @@ import numpy as np
 
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
-from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.jit import helper, lean_kernel
 from recsim_eval.core.log import EXACT_PROPENSITY, Log, Responses, Rows, Slates
 from recsim_eval.core.logged_policy import LoggedPolicy
 from recsim_eval.core.protocols import Policy
@@ -22,7 +22,7 @@ from recsim_eval.policies.rule import Desk, SlateRule
 # last is there only in a world that has it.
 SESSIONS, SLATES, SHOWN, CLICKS, CONVERSIONS, REVENUE, NET_WINS, TIME_SPENT = range(8)
 # The columns of a buffer's facts.
-USER, STEP, SIZE, N_ELIGIBLE, FIRST_CLICK = range(5)
+USER, STEP, SIZE, N_ELIGIBLE, FIRST_CLICK, END_OF_CLICKS = range(6)
 
 
 class Tally(NamedTuple):
@@ -65,20 +65,12 @@ class SlateBuffer(NamedTuple):
         return cls(
             used=np.zeros(2, np.int64),
             time=np.empty(room),
-            facts=np.empty((room, FIRST_CLICK + 1), np.int32),
+            facts=np.empty((room, END_OF_CLICKS + 1), np.int32),
             items=np.empty((room, slate_size), np.int32),
             ranking=np.empty((room, depth), np.int32),
             clicked=np.empty((room, slate_size), bool),
             responses=np.empty((room, 4)),
         )
-
-    def in_order(self, order: Ints) -> Self:
-        """Copies of those slates, sharing `used` and the clicks.
-
-        Taking an array at a time waits on memory much less than taking a slate at a time.
-        """
-        names = ("time", "facts", "items", "ranking", "clicked")
-        return self._replace(**{name: getattr(self, name).take(order, axis=0) for name in names})
 
     def with_room(self, slates: int, clicks: int) -> Self:
         """The buffer, made longer if that many more would not fit."""
@@ -93,82 +85,86 @@ class SlateBuffer(NamedTuple):
 
 
 class Served(NamedTuple):
-    """One slate's circumstances. In a wave, each field is an array."""
+    """The circumstances of each slate of a batch."""
 
-    user: int
-    position: int  # of the user, among those of the arm
-    time: float
-    step: int
-    size: int
-    n_eligible: int
+    user: Ints
+    position: Ints  # of the user, among those of the arm
+    time: Floats
+    step: Ints
+    size: Ints
+    n_eligible: Ints
+
+    @classmethod
+    def blank(cls, n: int) -> Self:
+        return cls._make(np.empty(n, float if name == "time" else np.int64) for name in cls._fields)
 
 
-@kernel
+@lean_kernel
 def record_wave(
-    wave: tuple[Ints, Ints, Floats, Ints, Ints, Ints],
-    desk: Desk,
-    reactions: Reactions,
-    buffer: SlateBuffer,
-    tally: Tally,
+    served: Served, desk: Desk, reactions: Reactions, buffer: SlateBuffer, tally: Tally
 ) -> None:
-    user, position, time, step, size, n_eligible = wave
-    for row in range(len(user)):
-        served = Served(user[row], position[row], time[row], step[row], size[row], n_eligible[row])
-        record_slate(served, row, desk, reactions, buffer, tally)
+    record_slates(len(served.user), served, desk, reactions, buffer, tally)
 
 
 @helper
-def record_slate(
-    served: Served, row: int, desk: Desk, reactions: Reactions, buffer: SlateBuffer, tally: Tally
+def record_slates(
+    n: int, served: Served, desk: Desk, reactions: Reactions, buffer: SlateBuffer, tally: Tally
 ) -> None:
-    if served.size > 0 and len(buffer.time) > 0:
-        _record(served, row, desk, reactions, buffer)
-    if served.size > 0 and len(tally.counts) > 0:
-        _count(served, row, desk, reactions, tally)
+    """The first n of a batch, but for those that are empty."""
+    if len(buffer.time) > 0:
+        _record(n, served, desk, reactions, buffer)
+    if len(tally.counts) > 0:
+        _count(n, served, desk.team, reactions, tally)
 
 
 @helper
-def _record(
-    served: Served, row: int, desk: Desk, reactions: Reactions, buffer: SlateBuffer
-) -> None:
-    entry, click = buffer.used[0], buffer.used[1]
-    buffer.time[entry] = served.time
-    buffer.facts[entry, USER], buffer.facts[entry, STEP] = served.user, served.step
-    buffer.facts[entry, SIZE], buffer.facts[entry, N_ELIGIBLE] = served.size, served.n_eligible
-    buffer.facts[entry, FIRST_CLICK] = click
-    for rank in range(served.size):
-        buffer.items[entry, rank] = desk.items[row, rank]
-        buffer.clicked[entry, rank] = reactions.clicked[row, rank]
-        if reactions.clicked[row, rank]:
-            buffer.responses[click, 0] = reactions.rating[row, rank]
-            buffer.responses[click, 1] = reactions.conversion_time[row, rank]
-            buffer.responses[click, 2] = reactions.revenue[row, rank]
-            buffer.responses[click, 3] = reactions.time_spent[row, rank]
-            click += 1
-    for place in range(buffer.ranking.shape[1]):
-        buffer.ranking[entry, place] = desk.ranking[row, place]
-    buffer.used[0], buffer.used[1] = entry + 1, click
+def _record(n: int, served: Served, desk: Desk, reactions: Reactions, buffer: SlateBuffer) -> None:
+    facts = buffer.facts
+    for row in range(n):
+        entry, click = np.uint64(buffer.used[0]), buffer.used[1]
+        buffer.time[entry] = served.time[row]
+        facts[entry, USER], facts[entry, STEP] = served.user[row], served.step[row]
+        facts[entry, SIZE], facts[entry, N_ELIGIBLE] = served.size[row], served.n_eligible[row]
+        facts[entry, FIRST_CLICK] = click
+        for rank in range(desk.items.shape[1]):
+            buffer.items[entry, rank] = desk.items[row, rank]
+            buffer.clicked[entry, rank] = reactions.clicked[row, rank]
+            if reactions.clicked[row, rank]:
+                buffer.responses[click, 0] = reactions.rating[row, rank]
+                buffer.responses[click, 1] = reactions.conversion_time[row, rank]
+                buffer.responses[click, 2] = reactions.revenue[row, rank]
+                buffer.responses[click, 3] = reactions.time_spent[row, rank]
+                click += 1
+        for place in range(buffer.ranking.shape[1]):
+            buffer.ranking[entry, place] = desk.ranking[row, place]
+        buffer.used[0] += served.size[row] > 0
+        facts[entry, END_OF_CLICKS], buffer.used[1] = click, click
 
 
 @helper
-def _count(served: Served, row: int, desk: Desk, reactions: Reactions, tally: Tally) -> None:
-    counts, own, day = tally.counts, served.position, int(served.time - tally.start)
-    clicks = lead = 0
-    for rank in range(served.size):
-        if reactions.clicked[row, rank]:
-            clicks += 1
-            lead += desk.team[row, rank]
-            if counts.shape[2] > TIME_SPENT:
-                counts[day, own, TIME_SPENT] += reactions.time_spent[row, rank]
-            sale = reactions.conversion_time[row, rank] - tally.start
-            if not isnan(sale) and sale < len(counts):
-                counts[int(sale), own, CONVERSIONS] += 1
-                counts[int(sale), own, REVENUE] += reactions.revenue[row, rank]
-    counts[day, own, SESSIONS] += served.step == 0
-    counts[day, own, SLATES] += 1
-    counts[day, own, SHOWN] += served.size
-    counts[day, own, CLICKS] += clicks
-    counts[day, own, NET_WINS] += (lead > 0) - (lead < 0)
+def _count(n: int, served: Served, team: Ints, reactions: Reactions, tally: Tally) -> None:
+    counts = tally.counts
+    for row in range(n):  # on its own, so that the waits for memory overlap
+        own, day = np.uint64(served.position[row]), np.uint32(served.time[row] - tally.start)
+        if served.size[row] > 0:
+            counts[day, own, SESSIONS] += served.step[row] == 0
+            counts[day, own, SLATES] += 1
+            counts[day, own, SHOWN] += served.size[row]
+    for row in range(n):
+        own, day = np.uint64(served.position[row]), np.uint32(served.time[row] - tally.start)
+        lead = 0
+        for rank in range(served.size[row]):
+            if reactions.clicked[row, rank]:
+                counts[day, own, CLICKS] += 1
+                lead += team[row, rank]
+                if counts.shape[2] > TIME_SPENT:
+                    counts[day, own, TIME_SPENT] += reactions.time_spent[row, rank]
+                sale = reactions.conversion_time[row, rank] - tally.start
+                if not isnan(sale) and sale < len(counts):
+                    counts[int(sale), own, CONVERSIONS] += 1
+                    counts[int(sale), own, REVENUE] += reactions.revenue[row, rank]
+        if lead:
+            counts[day, own, NET_WINS] += 1 if lead > 0 else -1
 
 
 @dataclass
@@ -207,26 +203,25 @@ class Recorder:
         """
         n, n_clicks = buffer.used
         order = np.argsort(buffer.time[:n])
-        buffer = buffer.in_order(order)
-        size = buffer.facts[:, SIZE].copy()
-        user, session = np.empty(n, np.int32), np.empty(n, np.int64)
-        slates = Slates(self.issued[0] + np.arange(n), user, session, buffer.time, size)
-        rows = Rows._make(np.empty(size.sum(), kind) for kind in (np.int32, np.int16, float, bool))
-        known = platform.world.blank_log
-        responses = np.empty((3 if known.time_spent is None else 4, n_clicks))
-        rule = policy if isinstance(policy, SlateRule) else None
-        epsilon = float(rule.epsilon if rule else 0)
-        _fill_log(buffer, epsilon, self.session, self.issued, slates, rows, responses)
+        # Taking an array at a time waits on memory much less than taking a slate at a time.
+        time, facts = buffer.time.take(order), buffer.facts.take(order, axis=0)
+        items, ranking = buffer.items.take(order, axis=0), buffer.ranking.take(order, axis=0)
+        clicked = buffer.clicked.take(order, axis=0)
+        user, size, n_eligible = (facts[:, column].copy() for column in (USER, SIZE, N_ELIGIBLE))
+        slates = Slates(self.issued[0] + np.arange(n), user, np.empty(n, np.int64), time, size)
+        responses = np.empty((4, n_clicks))
+        _number(facts, buffer.responses, self.session, self.issued, slates.session, responses)
+        ranks = np.arange(1, platform.slate_size + 1, dtype=np.int16)
+        shown = slice(None) if size.sum() == items.size else (ranks <= size[:, None]).ravel()
         logged = None
-        if rule:
-            base, n_eligible = buffer.ranking, buffer.facts[:, N_ELIGIBLE].copy()
-            logged = LoggedPolicy(platform.slate_size, epsilon, rule.temperature, base, n_eligible)
-            if rule.temperature is not None:
-                of_row = np.repeat(np.arange(n), size)
-                rows.propensity[:] = logged.probability(of_row, rows.item, rows.rank)
-        elif n:
-            shown = np.arange(platform.slate_size) < size[:, None]
-            rows.propensity[:] = np.concatenate(columns.propensity)[order][shown]
+        if isinstance(policy, SlateRule):
+            epsilon, heat = float(policy.epsilon), policy.temperature
+            logged = LoggedPolicy(platform.slate_size, epsilon, heat, ranking, n_eligible)
+            chances = logged.of_slates(items)
+        else:
+            chances = np.concatenate([np.zeros((0, len(ranks))), *columns.propensity])[order]
+        rows = Rows._make(of.ravel()[shown] for of in (items, np.tile(ranks, n), chances, clicked))
+        known = platform.world.blank_log
         waves = [platform.world.context(np.zeros(0, np.int64)), *columns.context]
         buffer.used[:] = 0
         rough = isinstance(policy, CustomPolicy) and policy.approximate
@@ -245,34 +240,19 @@ class Recorder:
         )
 
 
-@kernel
-def _fill_log(
-    buffer: SlateBuffer,
-    epsilon: float,
-    session: Ints,
-    issued: Ints,
-    slates: Slates,
-    rows: Rows,
-    responses: Floats,
+@lean_kernel
+def _number(
+    facts: Ints, of_clicks: Floats, current: Ints, issued: Ints, sessions: Ints, responses: Floats
 ) -> None:
-    row = click = 0
-    for slate in range(len(buffer.time)):
-        user, source = buffer.facts[slate, USER], buffer.facts[slate, FIRST_CLICK]
-        if buffer.facts[slate, STEP] == 0:
-            session[user] = issued[1]
-            issued[1] += 1
-        slates.user[slate], slates.session[slate] = user, session[user]
-        by_chance = epsilon / buffer.facts[slate, N_ELIGIBLE]
-        for rank in range(slates.size[slate]):
-            item = buffer.items[slate, rank]
-            planned = rank < buffer.ranking.shape[1] and buffer.ranking[slate, rank] == item
-            rows.item[row], rows.rank[row] = item, rank + 1
-            rows.propensity[row] = by_chance + (1 - epsilon) * planned
-            rows.click[row] = buffer.clicked[slate, rank]
-            if rows.click[row]:
-                for column in range(len(responses)):
-                    responses[column, click] = buffer.responses[source, column]
-                source += 1
-                click += 1
-            row += 1
-    issued[0] += len(buffer.time)
+    """Give each slate its session, and put the responses in the slates' order."""
+    latest, click = issued[1], 0
+    for slate in range(len(facts)):
+        user, opens = np.uint32(facts[slate, USER]), facts[slate, STEP] == 0
+        current[user] += opens * (latest - current[user])
+        sessions[slate], latest = current[user], latest + opens
+    for slate in range(len(facts)):
+        for source in range(facts[slate, FIRST_CLICK], facts[slate, END_OF_CLICKS]):
+            for column in range(4):
+                responses[column, click] = of_clicks[source, column]
+            click += 1
+    issued[0], issued[1] = issued[0] + len(facts), latest

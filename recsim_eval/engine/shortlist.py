@@ -2,7 +2,8 @@
 
 Unless a model reacts, a user's slates all come from the head of one ranking. Only when clicks or
 unreleased items use that head up is the user ranked again. Where items expire, most of a ranking
-over all of them would be of no use, so each day's visitors are ranked over that day's items.
+over all of them would be of no use, so each day's visitors are ranked over that day's items. A
+model that would score every item anyway is ranked further ahead, into longer lists.
 """
 
 from dataclasses import dataclass, replace
@@ -14,11 +15,12 @@ import numpy as np
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.core.protocols import Model
-from recsim_eval.core.ranking import top_for_requests, top_items
+from recsim_eval.core.ranking import scores_every_item, top_for_requests, top_items
 from recsim_eval.core.requests import RequestModel, Requests
 from recsim_eval.engine.platform import Platform
 
 SPARE_ITEMS = 30
+_CATALOGUES_AHEAD = 5  # how many times the live items such a model ranks at once
 
 
 class Heads(NamedTuple):
@@ -37,6 +39,7 @@ class Shortlist:
     depth: int
     heads: Heads
     reacting: RequestModel | None  # the model, if it must be asked at every request
+    looks_until: float | None  # the end of its service, if it is ranked further ahead
 
     @classmethod
     def build(
@@ -46,11 +49,14 @@ class Shortlist:
         depth, n = min(depth, platform.n_items), len(users)
         reacting = model if depth and isinstance(model, RequestModel) and model.reacts else None
         room = min(depth + SPARE_ITEMS, platform.n_items) if depth and not reacting else 0
+        expiring = platform.catalogue.expiry_time is not None
+        if far := expiring and model is not None and scores_every_item(model):
+            room = min(room * _CATALOGUES_AHEAD, platform.n_items)
         items, length = np.empty((n, room), np.int32), np.zeros(n, np.int32)
         heads = Heads(items, length, np.zeros(n, bool), np.zeros(n))
-        shortlist = cls(model, users, depth, heads, reacting)
-        if platform.catalogue.expiry_time is not None:
-            until = min(until, floor(platform.time) + 1)
+        shortlist = cls(model, users, depth, heads, reacting, until if far else None)
+        if expiring:
+            until = _horizon(platform, until) if far else min(until, floor(platform.time) + 1)
         coming = np.flatnonzero(platform.world.will_request(users, until))
         shortlist._fill(platform, coming, platform.catalogue.live_during(platform.time, until))
         return shortlist
@@ -61,7 +67,11 @@ class Shortlist:
     def renew(self, platform: Platform, positions: Ints, until: float) -> None:
         """Refill the lists that lack an item which is released before `until`."""
         if len(outdated := positions[self.heads.valid_until[positions] < until]):
-            self.refill(platform, outdated)
+            allowed = platform.live
+            if self.looks_until is not None:
+                horizon = _horizon(platform, self.looks_until)
+                allowed |= platform.catalogue.live_during(platform.time, horizon)
+            self._fill(platform, outdated, allowed)
 
     def refill(self, platform: Platform, positions: Ints) -> None:
         """Rank these users again, over the items that are live now."""
@@ -95,6 +105,13 @@ class Shortlist:
         _strike_all(self.heads, positions, items)
 
 
+def _horizon(platform: Platform, until: float) -> float:
+    """When more items will have been live than a list can make room for, or else `until`."""
+    release, most = platform.catalogue.release_time, (_CATALOGUES_AHEAD - 1) * platform.live.sum()
+    coming = np.sort(release[release > platform.time])
+    return float(coming[most:].min(initial=until))
+
+
 @helper
 def read_head(heads: Heads, index: int, released: Bools, until: float, row: int, out: Ints) -> bool:
     """Copy the user's best released items into that row, if the list still holds them all."""
@@ -102,8 +119,9 @@ def read_head(heads: Heads, index: int, released: Bools, until: float, row: int,
     for place in range(heads.length[index]):
         if found == depth:
             break
-        out[row, found] = heads.items[index, place]
-        found += released[out[row, found]]
+        item = heads.items[np.uint64(index), place]
+        out[np.uint64(row), np.uint64(found)] = item
+        found += released[np.uint32(item)]
     for place in range(found, depth):
         out[row, place] = -1
     enough = found == depth or heads.whole[index]
@@ -115,7 +133,7 @@ def strike_out(heads: Heads, index: int, item: int) -> None:
     kept = 0
     for place in range(heads.length[index]):
         other = heads.items[index, place]
-        heads.items[index, kept] = other
+        heads.items[index, np.uint64(kept)] = other
         kept += other != item
     heads.length[index] = kept
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.history import ItemSets
+from recsim_eval.core.jit import kernel
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.ranking import score_pairs, user_blocks
 from recsim_eval.core.stream import Stream
@@ -30,19 +31,12 @@ class Negatives:
 
     def share_above(self, scores: Floats, first_user: int) -> Floats:
         """For each pair of a block of users, the share of all their negatives that outrank it."""
-        answers, barred = self.answers, self.barred
-        pairs = slice(*np.searchsorted(answers.user, [first_user, first_user + len(scores)]))
-        row, item = answers.user[pairs] - first_user, answers.item[pairs]
-        offsets = barred.offsets[first_user : first_user + len(scores) + 1]
-        negative = np.tile(self.allowed, (len(scores), 1))
-        negative[row, item] = False
-        barred_row = np.repeat(np.arange(len(scores)), np.diff(offsets))
-        negative[barred_row, barred.items[offsets[0] : offsets[-1]]] = False
-        above, index = np.zeros(len(row)), np.arange(answers.n_items, dtype=np.int32)
-        for part in user_blocks(len(row), answers.n_items):
-            rivals, own = scores[row[part]], scores[row[part], item[part]]
-            above[part] = _count(_outranks(rivals, index, own, item[part]) & negative[row[part]])
-        return share(above, _count(negative)[row])
+        answers, users = self.answers, np.arange(first_user, first_user + len(scores) + 1)
+        scores = np.require(scores, np.float32 if scores.dtype == np.float32 else float, ["C", "W"])
+        clicks = np.searchsorted(answers.user, users), answers.item.astype(np.int32)
+        barred = self.barred.offsets[users], self.barred.items
+        above = _count_above(scores, self.allowed.copy(), *clicks, *barred)
+        return share(above, self._pool_sizes[answers.user[clicks[0][0] : clicks[0][-1]]])
 
     def ranks_from_shares(self, above: Floats, depth: int) -> Ints:
         """Each pair's rank among its negatives, exact down to the depth.
@@ -97,6 +91,29 @@ class Negatives:
     def _pool_sizes(self) -> Ints:
         excluded = np.bincount(self._gaps // self.answers.n_items, minlength=self.answers.n_users)
         return np.count_nonzero(self.allowed) - excluded
+
+
+@kernel
+def _count_above(
+    scores: Floats, allowed: Bools, starts: Ints, clicked: Ints, offsets: Ints, barred: Ints
+) -> Floats:
+    """For each clicked item of each row, how many of the row's negatives go before it."""
+    counts, negative = np.empty(starts[-1] - starts[0]), np.empty(len(allowed), np.bool_)
+    for row in range(len(scores)):
+        for item in range(len(allowed)):
+            negative[item] = allowed[item]
+        for entry in range(offsets[row], offsets[row + 1]):
+            negative[barred[entry]] = False
+        for pair in range(starts[row], starts[row + 1]):
+            negative[clicked[pair]] = False
+        for pair in range(starts[row], starts[row + 1]):
+            own, count = clicked[pair], np.int32(0)
+            mark = scores[row, own]
+            for item in range(len(allowed)):
+                wins = (scores[row, item] > mark) | (scores[row, item] == mark) & (item < own)
+                count = np.int32(count + (wins & negative[item]))
+            counts[pair - starts[0]] = count
+    return counts
 
 
 def _outranks(scores: Floats, items: Ints, own_score: Floats, own_item: Ints) -> Bools:

@@ -190,7 +190,7 @@ def _category_distance(category: Ints) -> Distance:
     """1 between categories. A catalogue that has only one says nothing about distance."""
     if np.ptp(category) == 0:
         return lambda items, _: np.full(items.shape, nan)
-    return lambda items, others: category[items] != category[others]
+    return lambda items, others: category.take(items) != category.take(others)
 
 
 def _likes(split: Split) -> Judgements | None:
@@ -287,7 +287,7 @@ def cold_start(system: System, new: Newcomers, cutoffs: Sequence[int]) -> list[d
     return [
         {"group": group, "metric": label}
         | user_mean(values[counted], 0, 1, system.holdout.users_of(counted))._asdict()
-        | {"users": len(np.unique(owner[counted])), "clicks": int(pairs.sum())}
+        | {"users": int(np.count_nonzero(np.bincount(owner[counted]))), "clicks": int(pairs.sum())}
         for group, (pairs, members) in groups.items()
         for label, values, counted in _measures(system, pairs, members, cutoffs)
     ]
@@ -302,6 +302,6 @@ def _measures(
         for name, metric in (("ndcg", ndcg), ("recall", recall)):
             yield f"{name}@{k}", metric(own, k), own.answers.n_relevant > 0
         if items is not None:
-            lists = system.top(k)
-            listed, length = np.append(items, False)[lists].sum(axis=1), (lists >= 0).sum(axis=1)
+            by_rank, length = system.top(k).T.copy(), np.minimum(system.lengths, k)
+            listed = np.append(items, False).take(by_rank).sum(axis=0)
             yield f"list_share@{k}", share(listed, length), system.served & (length > 0)

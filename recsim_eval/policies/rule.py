@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.history import Eligibility
-from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.jit import helper, lean_kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.logged_policy import LoggedPolicy, softmax_weights
 from recsim_eval.core.serving import Action, Offer
@@ -42,9 +42,7 @@ class SlateRule(NamedTuple):
         """The chance that it would show each of these eligible items at its rank."""
         sizes = offer.eligibility.sizes(offer.requests.user)
         rule = LoggedPolicy(offer.slate_size, self.epsilon, self.temperature, offer.ranking, sizes)
-        chances, (row, rank) = np.zeros(slates.shape), np.nonzero(slates >= 0)
-        chances[row, rank] = rule.probability(row, slates[row, rank], rank + 1)
-        return chances
+        return np.where(slates >= 0, rule.of_slates(slates), 0)
 
 
 class Drawing(NamedTuple):
@@ -56,8 +54,9 @@ class Drawing(NamedTuple):
     explore: np.uint64
     pick: np.uint64
     draft: np.uint64
-    tail: Floats
-    marks: Bools  # per item; all false between uses
+    tail: Floats  # the weight at each place and beyond
+    taken: Ints  # places, the last first
+    marks: Ints  # per item: the word of the latest slate that may not take it
 
     @classmethod
     def of(cls, rule: SlateRule, depth: int, n_items: int, stream: Stream) -> Self:
@@ -66,7 +65,7 @@ class Drawing(NamedTuple):
             np.uint64(stream.child(n).key) for n in ("explore", "pick", "draft")
         )
         weights = np.zeros(0) if heat is None else softmax_weights(depth, heat)
-        room = np.zeros(depth + 1), np.zeros(n_items, bool)
+        room = np.zeros(depth + 1), np.zeros(depth, np.uint32), np.zeros(n_items, np.uint64)
         return cls(float(rule.epsilon), weights, rule.interleave, explore, pick, draft, *room)
 
 
@@ -84,7 +83,7 @@ class Desk(NamedTuple):
         return cls(ranking, rival, np.full(shape, -1, np.int32), np.zeros(shape, np.int32))
 
 
-@kernel
+@lean_kernel
 def _draw_all(
     users: Ints, visits: Ints, steps: Ints, drawing: Drawing, eligibility: Eligibility, desk: Desk
 ) -> None:
@@ -140,55 +139,53 @@ def _draw_uniform(
     eligibility: Eligibility,
     items: Ints,
 ) -> None:
-    _mark_barred(eligibility, user, drawing.marks, True)
+    history, marks = eligibility.history, drawing.marks
+    entry = history.latest[user] if eligibility.exclude_clicked else -1
+    while entry >= 0:
+        marks[history.item[entry]] = when
+        entry = history.earlier[entry]
     found = attempt = 0
     while found < size:
         draw = uniform(join(when, attempt), drawing.pick)
         item = eligibility.released_items[int(draw * len(eligibility.released_items))]
         attempt += 1
-        if not drawing.marks[item]:
-            drawing.marks[item] = True
-            items[row, found] = item
+        if marks[item] != when:
+            marks[item], items[row, found] = when, item
             found += 1
-    _mark_barred(eligibility, user, drawing.marks, False)
-    _unmark(items, row, size, drawing.marks)
-
-
-@helper
-def _mark_barred(eligibility: Eligibility, user: int, marks: Bools, mark: bool) -> None:
-    history = eligibility.history
-    entry = history.latest[user] if eligibility.exclude_clicked else -1
-    while entry >= 0:
-        marks[history.item[entry]] = mark
-        entry = history.earlier[entry]
-
-
-@helper
-def _unmark(items: Ints, row: int, size: int, marks: Bools) -> None:
-    for rank in range(size):
-        marks[items[row, rank]] = False
 
 
 @helper
 def _draw_weighted(
     when: np.uint64, row: int, size: int, depth: int, drawing: Drawing, desk: Desk
 ) -> None:
-    # tail[p] is the weight left at places p and beyond. Summing from the light end, and never
-    # subtracting, keeps it exact however uneven the weights are.
-    tail, marks = drawing.tail, drawing.marks
-    tail[depth] = 0.0
-    changed = depth - 1
+    """Each rank is a point in the weight that is left, counted from the light end.
+
+    Stepping over the places that are taken puts it on the scale of `tail`. Only weights that are
+    lighter than one that is left are ever subtracted, so it is exact however uneven they are.
+    """
+    weights, tail, taken = drawing.weights, drawing.tail, drawing.taken
+    if size and (tail[depth] != 0 or tail[depth - 1] == 0):  # it was summed for another depth
+        tail[depth:] = 0
+        for place in range(depth - 1, -1, -1):
+            tail[place] = tail[place + 1] + weights[place]
+    first = 0  # the first place that is left
     for rank in range(size):
-        for place in range(changed, -1, -1):
-            weight = 0.0 if marks[desk.ranking[row, place]] else drawing.weights[place]
-            tail[place] = tail[place + 1] + weight
-        goal = tail[0] * uniform(join(when, rank), drawing.pick)
-        changed = 0
-        while tail[changed + 1] > goal:
-            changed += 1
-        desk.items[row, rank] = desk.ranking[row, changed]
-        marks[desk.ranking[row, changed]] = True
-    _unmark(desk.items, row, size, marks)
+        left = tail[first]
+        for nth in range(rank):
+            left -= weights[taken[nth]] * (taken[nth] > first)
+        point = left * uniform(join(when, rank), drawing.pick)
+        for nth in range(rank):
+            point += weights[taken[nth]] * (point >= tail[taken[nth] + np.uint32(1)])
+        ahead = np.int32(0)
+        for other in range(depth):
+            ahead = np.int32(ahead + (tail[other] > point))
+        place = max(int(ahead) - 1, first)
+        desk.items[row, rank] = desk.ranking[row, place]
+        for nth in range(rank):
+            taken[nth], place = max(taken[nth], place), min(taken[nth], place)
+        taken[rank] = place
+        for nth in range(rank, -1, -1):
+            first += taken[nth] == first
 
 
 @helper
@@ -202,10 +199,9 @@ def _draft_teams(when: np.uint64, row: int, drawing: Drawing, desk: Desk) -> int
             team = -team
         for place in range(desk.ranking.shape[1]):
             item = desk.ranking[row, place] if team == 1 else desk.rival[row, place]
-            if item >= 0 and not drawing.marks[item]:
-                drawing.marks[item] = True
+            if item >= 0 and drawing.marks[item] != when:
+                drawing.marks[item] = when
                 desk.items[row, size], desk.team[row, size] = item, team
                 size += 1
                 break
-    _unmark(desk.items, row, size, drawing.marks)
     return size

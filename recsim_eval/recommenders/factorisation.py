@@ -12,7 +12,7 @@ from pydantic import Field
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.errors import InputError
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import lean_kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.recommenders.base import Recommender
@@ -125,13 +125,15 @@ class Bpr(_OfClicks):
         for _ in range(self.iterations):
             drawn = rng.integers(n, size=n)
             triples = clicker[drawn], clicked[drawn], rng.integers(len(items), size=n)
-            _step(triples, offsets, clicked, users, items, self.learning_rate, self.regularisation)
+            _step(*triples, offsets, clicked, users, items, self.learning_rate, self.regularisation)
         return users, items
 
 
-@kernel
+@lean_kernel
 def _step(
-    triples: tuple[Ints, Ints, Ints],
+    clicker: Ints,
+    liked: Ints,
+    other: Ints,
     offsets: Ints,
     clicked: Ints,
     users: Floats,
@@ -139,22 +141,29 @@ def _step(
     rate: float,
     penalty: float,
 ) -> None:
-    width = users.shape[1]
-    for draw in range(len(triples[0])):
-        user, good, bad = triples[0][draw], triples[1][draw], triples[2][draw]
-        own = clicked[offsets[user] : offsets[user + 1]]
-        if own[min(np.searchsorted(own, bad), len(own) - 1)] == bad:
-            continue
+    """A step for each triple whose `other` item its user did not click. Those are moved up."""
+    n, last = 0, users.shape[1] - 1
+    for draw in range(len(clicker)):
+        user, bad = clicker[draw], other[draw]
+        first, size = offsets[user], offsets[user + 1] - offsets[user]
+        while size > 1:  # a bisection with no branch to mispredict
+            first += (size >> 1) * (clicked[np.uint64(first + (size >> 1))] <= bad)
+            size -= size >> 1
+        clicker[n], liked[n], other[n] = user, liked[draw], bad
+        n += clicked[first] != bad
+    for draw in range(n):
+        user, good, bad = np.uint64(clicker[draw]), np.uint64(liked[draw]), np.uint64(other[draw])
         lead = 0.0
-        for f in range(width):
+        for f in range(last + 1):
             lead += users[user, f] * (items[good, f] - items[bad, f])
         wrong = 1 / (1 + np.exp(lead))
-        for f in range(width):
-            factor, up, down = users[user, f], items[good, f], items[bad, f]
-            if f < width - 1:
-                users[user, f] += rate * (wrong * (up - down) - penalty * factor)
-            items[good, f] += rate * (wrong * factor - penalty * up)
-            items[bad, f] += rate * (-wrong * factor - penalty * down)
+        own, ups, downs = users[user], items[good], items[bad]
+        for f in range(last + 1):
+            factor, up, down = own[f], ups[f], downs[f]
+            own[f] = factor + rate * (wrong * (up - down) - penalty * factor)
+            ups[f] = up + rate * (wrong * factor - penalty * up)
+            downs[f] = down + rate * (-wrong * factor - penalty * down)
+        own[last] = 1
 
 
 class RatingModel(Recommender):

@@ -9,7 +9,7 @@ import numpy as np
 from recsim_eval.core import ranking
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, lean_kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.ranking import (
@@ -138,27 +138,49 @@ def _rescore(pool: _Pool, rows: Ints, items: Ints, raw: Floats, n_items: int) ->
     return scores
 
 
-@kernel
 def marginal_relevance(
     items: Ints, relevance: Floats, category: Ints, diversity: float, window: int
 ) -> Floats:
     """Pick greedily by relevance, less a penalty for sharing a category with a recent pick."""
-    n_users, pool = items.shape
-    merit = np.zeros((n_users, pool))
-    last_picked = np.empty(category.max() + 1, np.int64)
-    for user in range(n_users):
-        last_picked[:] = -window - 1
-        for turn in range(pool):
-            choice, most = -1, -np.inf
-            for place in range(pool):
-                gain = (1 - diversity) * relevance[user, place]
-                if gain <= most or items[user, place] < 0:
-                    break  # relevance only falls from here
-                if merit[user, place] == 0:
-                    gain -= diversity * (turn - last_picked[category[items[user, place]]] <= window)
-                    if gain > most:
-                        choice, most = place, gain
-            if choice >= 0:
-                merit[user, choice] = 1 - turn / pool
-                last_picked[category[items[user, choice]]] = turn
+    merit, pool = np.zeros(items.shape), items.shape[1]
+    groups = np.where(items < 0, -1, category.take(items) - category.min()).astype(np.int32)
+    room = (
+        np.empty(np.ptp(category) + 1, np.int64),
+        np.empty(pool + 1),
+        np.empty(pool + 1, np.uint32),
+    )
+    _pick_greedily(groups, relevance, float(diversity), window, *room, merit)
     return merit
+
+
+@lean_kernel
+def _pick_greedily(
+    groups: Ints,
+    relevance: Floats,
+    diversity: float,
+    window: int,
+    last_picked: Ints,
+    gain: Floats,
+    after: Ints,
+    merit: Floats,
+) -> None:
+    """`after` links the places that are left in a ring, which starts and ends at `size`."""
+    n_users, pool = groups.shape
+    for user in range(n_users):
+        group, size = groups[user], 0
+        while size < pool and group[size] >= 0:
+            gain[size], after[size] = (1 - diversity) * relevance[user, size], size + 1
+            last_picked[group[size]] = -window - 1
+            size += 1
+        gain[size], after[size] = -np.inf, 0
+        for turn in range(size):
+            before = before_choice = np.uint32(size)
+            most = -np.inf
+            while gain[after[before]] > most:  # relevance only falls from here
+                place = after[before]
+                net = gain[place] - diversity * (turn - last_picked[group[place]] <= window)
+                before_choice, most = before if net > most else before_choice, max(net, most)
+                before = place
+            choice = after[before_choice]
+            after[before_choice], last_picked[group[choice]] = after[choice], turn
+            merit[user, choice] = 1 - turn / pool

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsim_eval.core import ranking
-from recsim_eval.core.arrays import Array, Bools, Floats, Ints
+from recsim_eval.core.arrays import Array, Bools, Floats, Ints, stable_order
 from recsim_eval.core.best_list import BestLists, beats, begin, finish, offer, offer_all
 from recsim_eval.core.history import ItemSets
 from recsim_eval.core.jit import kernel
@@ -23,6 +23,7 @@ from recsim_eval.core.ranking import (
     searchable,
     top_by_scoring,
     top_items,
+    top_of_order,
 )
 
 if TYPE_CHECKING:
@@ -41,12 +42,13 @@ class Sparse:
         raise NotImplementedError
 
     def score(self, users: Ints) -> Floats:
-        scores, own = np.tile(self.rest, (len(users), 1)), self.own(users).tocoo()
-        scores[own.row, own.col] = own.data
+        scores, own = np.tile(self.rest, (len(users), 1)), self.own(users)
+        starts = np.repeat(np.arange(len(users)) * len(self.rest), np.diff(own.indptr))
+        scores.ravel()[starts + own.indices] = own.data
         return scores
 
     def score_pairs(self, users: Ints, items: Ints) -> Floats:
-        scores, order = self.rest[items], np.argsort(users, kind="stable")
+        scores, order = self.rest[items], stable_order(users)
         distinct, starts = np.unique(users[order], return_index=True)
         starts = np.append(starts, len(users))
         for block, own in self._blocks(distinct):
@@ -54,6 +56,8 @@ class Sparse:
         return scores
 
     def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+        if depth**2 > 16 * len(allowed):  # a search costs about the square of its list's length
+            return top_by_scoring(self, users, depth, allowed, barred)
         best = BestLists.blank(users, depth, allowed, barred, self.rest.dtype)
         order = self._order[allowed[self._order]] if ranking.is_narrow(allowed) else self._order
         for block, own in self._blocks(users):
@@ -120,13 +124,14 @@ class SameForAll(Sparse):
     def __init__(self, scores: Array) -> None:
         self.rest = scores.astype(np.float32)
 
-    def own(self, users: Ints) -> csr_matrix[np.float32]:
-        from scipy.sparse import csr_matrix
-
-        return csr_matrix((len(users), len(self.rest))).astype(np.float32)
+    def score(self, users: Ints) -> Floats:
+        return np.tile(self.rest, (len(users), 1))
 
     def score_pairs(self, users: Ints, items: Ints) -> Floats:
         return self.rest[items]
+
+    def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+        return top_of_order(self._order, users, depth, allowed, barred)
 
     def scaled(self, scale: Floats) -> SameForAll:
         return SameForAll(self.rest * scale)

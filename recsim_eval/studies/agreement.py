@@ -168,7 +168,7 @@ def as_columns(name: str, estimate: Estimate) -> Record:
 def agreement_table(measured: Measurements) -> pd.DataFrame:
     records, n = [], len(measured.candidates)
     for outcome, truth in measured.truth.items():
-        ceiling = mean_tau(kendall_tau(measured.truth_again[outcome], truth), n)
+        ceiling = mean_tau(kendall_tau(measured.truth_again.get(outcome, truth), truth), n)
         for metric, scores in measured.scores.items():
             taus = kendall_tau(scores, truth)
             wins, regret = shortlist_outcome(measured.preferences(metric), truth, 1)

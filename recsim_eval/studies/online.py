@@ -59,7 +59,10 @@ class OnlineStudy:
             return summarise(activity), summarise(attributed) if self._organic else None
 
         def again() -> list[Record]:
-            summary = summarise(trials.everyone(name, shortlist(), "again"))
+            """For the noise ceiling, which leaves out those that agreement does."""
+            summary: Summary = {}
+            if spec.role == "ordinary":
+                summary = summarise(trials.everyone(name, shortlist(), "again"))
             self._tick()
             return [
                 {"candidate": name, "outcome": outcome, "value": linearise(*values)[0]}

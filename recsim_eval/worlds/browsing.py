@@ -2,15 +2,18 @@
 
 Every draw is keyed by (user, visit, step) and then by item or rank. tests/engine/reference.py tells
 the same story with one plain SimPy process per user.
+
+A batch of users reads rank by rank, and each step is one short loop over the batch. Whether a user
+looks, clicks or stays cannot be foreseen, so those who do are listed without a branch.
 """
 
 from math import exp, floor, inf, isnan, log, nan
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.arrays import Bools, Floats, Ints
+from recsim_eval.core.jit import helper, lean_kernel
 from recsim_eval.core.serving import Reactions
 from recsim_eval.core.stream import join, uniform, word_of
 from recsim_eval.worlds.attention import ClickModel
@@ -86,101 +89,122 @@ class Browsing(NamedTuple):
     impressions: Ints  # of each item so far; empty unless something reads them
 
 
-@kernel
+class Readers(NamedTuple):
+    """A batch of users who each have a slate before them, with a row for each."""
+
+    user: Ints  # unsigned, like `listed`, so that no index is checked for wrapping
+    size: Ints  # of the slate
+    when: Ints  # the word that keys the draws of this (user, visit, step)
+    reading: Bools
+    looks: Bools  # at the current rank
+    clicks: Ints
+    experience: Floats
+    seconds: Floats
+    chance: Floats
+    listed: Ints  # the rows that the current step concerns
+
+    @classmethod
+    def blank(cls, n: int) -> Self:
+        (user, listed), (size, clicks) = np.empty((2, n), np.uint32), np.empty((2, n), np.int64)
+        (reading, looks), (experience, seconds, chance) = np.empty((2, n), bool), np.empty((3, n))
+        when = np.empty(n, np.uint64)
+        return cls(user, size, when, reading, looks, clicks, experience, seconds, chance, listed)
+
+
+@lean_kernel
 def browse(
-    users: Ints,
     slates: Ints,
     examination: Floats,
     odds: LogOdds,
     browsing: Browsing,
+    readers: Readers,
     reactions: Reactions,
 ) -> None:
     """Fill in each user's reactions to their slate, and move them on."""
-    looks = np.empty(slates.shape[1] + 1, np.int32)
-    for row in range(len(users)):
-        when = moment(users[row], browsing.progress)
-        size = 0
-        while size < slates.shape[1] and slates[row, size] >= 0:
-            size += 1
-        n_looks = choose_ranks(when, row, size, examination, browsing, looks, reactions)
-        read(when, users[row], row, slates, looks, n_looks, odds, browsing, reactions)
+    n = len(slates)
+    arrive(n, browsing.progress, readers)
+    for rank in range(slates.shape[1]):
+        n_looks = look(n, rank, examination, browsing.click_model, browsing.keys, readers)
+        click(n_looks, rank, slates, odds, browsing, readers, reactions)
+    move_on(n, slates, browsing, readers)
 
 
 @helper
-def moment(user: int, progress: Progress) -> np.uint64:
-    return join(join(word_of(user), progress.visit[user]), progress.step[user])
+def arrive(n: int, progress: Progress, readers: Readers) -> None:
+    for row in range(n):
+        user = readers.user[row]
+        readers.when[row] = join(join(word_of(user), progress.visit[user]), progress.step[user])
+        readers.reading[row], readers.clicks[row] = True, 0
+        readers.experience[row] = readers.seconds[row] = 0
 
 
 @helper
-def choose_ranks(
-    when: np.uint64,
-    row: int,
-    size: int,
-    examination: Floats,
-    browsing: Browsing,
-    looks: Ints,
-    reactions: Reactions,
+def look(
+    n: int, rank: int, examination: Floats, model: ClickModel, keys: StreamKeys, readers: Readers
 ) -> int:
-    """List the ranks that the user will examine unless a click stops them."""
-    model, keys = browsing.click_model, browsing.keys
-    n_looks, reading = 0, True
-    for rank in range(size):
-        where = join(when, rank)
-        if model.carry_on[rank] < 1:
-            reading &= uniform(where, keys.carry_on) < model.carry_on[rank]
-        reactions.clicked[row, rank] = False
-        looks[n_looks] = rank
-        n_looks += reading & (uniform(where, keys.examine) < examination[row, rank])
+    """List the rows whose users examine this rank. Returns how many.
+
+    `examination` is (ranks, rows).
+    """
+    when, reading = readers.when, readers.reading
+    carry_on = model.carry_on[rank]
+    if carry_on < 1:
+        for row in range(n):
+            reading[row] &= uniform(join(when[row], rank), keys.carry_on) < carry_on
+    for row in range(n):
+        looks = uniform(join(when[row], rank), keys.examine) < examination[rank, row]
+        readers.looks[row] = looks & reading[row] & (rank < readers.size[row])
+    n_looks = 0
+    for row in range(n):
+        readers.listed[np.uint64(n_looks)] = row
+        n_looks += readers.looks[row]
     return n_looks
 
 
 @helper
-def read(
-    when: np.uint64,
-    user: int,
-    row: int,
-    slates: Ints,
-    looks: Ints,
+def click(
     n_looks: int,
+    rank: int,
+    slates: Ints,
     odds: LogOdds,
     browsing: Browsing,
+    readers: Readers,
     reactions: Reactions,
-) -> int:
-    """Read those ranks from the top, and move on. Returns the number of clicks."""
+) -> None:
+    """The listed users click at this rank or do not, and those who do may stop reading."""
     model, keys, category = browsing.click_model, browsing.keys, browsing.category
-    if len(browsing.impressions) > 0:
-        for rank in range(slates.shape[1]):
-            if slates[row, rank] >= 0:
-                browsing.impressions[slates[row, rank]] += 1
-    clicks, experience, seconds = 0, 0.0, 0.0
+    listed, n_clicks = readers.listed, 0
     for turn in range(n_looks):
-        rank = looks[turn]
-        item = slates[row, rank]
-        reactions.examined[row, rank] = True
-        # Keyed by item, not rank, so that two forks showing the same item share its draws.
-        what = join(when, item)
-        lookalikes = 0
+        row, lookalikes = listed[turn], 0
+        own = category[np.uint32(slates[row, rank])]
         for above in range(rank):
-            lookalikes += category[slates[row, above]] == category[item]
+            lookalikes += category[np.uint32(slates[row, above])] == own
         penalty = browsing.behaviour.lookalike_penalty * lookalikes
-        attraction = _sigmoid(odds.click[row, rank] - penalty)
-        chance = model.click_if_attracted[rank] * attraction
-        if uniform(what, keys.click) >= chance + model.click_otherwise[rank] * (1 - attraction):
-            continue
-        clicks += 1
-        pleased = _consume(what, user, item, row, rank, odds, browsing, reactions)
+        readers.chance[turn] = odds.click[row, rank] - penalty
+        reactions.examined[row, rank] = True
+    for turn in range(n_looks):
+        readers.chance[turn] = _sigmoid(readers.chance[turn])
+    if_attracted, otherwise = model.click_if_attracted[rank], model.click_otherwise[rank]
+    for turn in range(n_looks):
+        row, attraction = listed[turn], readers.chance[turn]
+        # Keyed by item, not rank, so that two forks showing the same item share its draws.
+        draw = uniform(join(readers.when[row], slates[row, rank]), keys.click)
+        listed[np.uint64(n_clicks)] = row
+        n_clicks += draw < if_attracted * attraction + otherwise * (1 - attraction)
+    for turn in range(n_clicks):
+        row = listed[turn]
+        item = slates[row, rank]
+        what = join(readers.when[row], item)
+        pleased = _consume(what, readers.user[row], item, row, rank, odds, browsing, reactions)
         if len(browsing.viewing.length) > 0:
-            reactions.time_spent[row, rank] = _time_spent(
-                what, item, pleased, odds.seconds[row, rank], browsing
-            )
-            seconds += reactions.time_spent[row, rank]
-        experience += 1.0 if pleased else -browsing.behaviour.disappointment
+            usual = odds.seconds[row, rank]
+            seconds = _time_spent(uniform(what, keys.watch), item, pleased, usual, browsing.viewing)
+            reactions.time_spent[row, rank] = seconds
+            readers.seconds[row] += seconds
+        readers.clicks[row] += 1
+        readers.experience[row] += 1.0 if pleased else -browsing.behaviour.disappointment
         stop = model.stop_if_satisfied[rank] if pleased else model.stop_if_unsatisfied[rank]
-        if stop > 0 and uniform(what, keys.stop) < stop:
-            break
-    busy_days = seconds / 86_400 if len(browsing.viewing.length) > 0 else clicks * CLICK_DAYS
-    _move_on(when, user, busy_days, experience, browsing)
-    return clicks
+        readers.reading[row] = uniform(what, keys.stop) >= stop
 
 
 @helper
@@ -219,36 +243,42 @@ def _consume(
 
 
 @helper
-def _time_spent(
-    what: np.uint64, item: int, pleased: bool, given: float, browsing: Browsing
-) -> float:
-    viewing, draw = browsing.viewing, -log(uniform(what, browsing.keys.watch))
+def _time_spent(draw: float, item: int, pleased: bool, given: float, viewing: Viewing) -> float:
     if not isnan(given):
-        return given * draw
+        return given * -log(draw)
     mean = viewing.if_pleased[item] if pleased else viewing.if_displeased[item]
-    seconds: float = min(mean * draw, viewing.length[item])
+    seconds: float = min(mean * -log(draw), viewing.length[item])
     return seconds
 
 
 @helper
-def _move_on(
-    when: np.uint64, user: int, busy_days: float, experience: float, browsing: Browsing
-) -> None:
-    """Ask for another slate, come back later, or leave for good."""
+def move_on(n: int, slates: Ints, browsing: Browsing, readers: Readers) -> None:
+    """Each user asks for another slate, comes back later, or leaves for good."""
     behaviour, keys, progress = browsing.behaviour, browsing.keys, browsing.progress
-    progress.mood[user] += behaviour.mood_rate * (experience - progress.mood[user])
-    progress.next_time[user] += SLATE_DAYS + busy_days
-    stay = _sigmoid(behaviour.stay_base + behaviour.experience_effect * experience)
-    if uniform(when, keys.stay) < min(stay, MOST_LIKELY_STAY):
+    for row in range(n if len(browsing.impressions) else 0):
+        for rank in range(readers.size[row]):
+            browsing.impressions[slates[row, rank]] += 1
+    for row in range(n):
+        stay = behaviour.stay_base + behaviour.experience_effect * readers.experience[row]
+        readers.chance[row] = min(_sigmoid(stay), MOST_LIKELY_STAY)
+    timed, n_leaving = len(browsing.viewing.length) > 0, 0
+    for row in range(n):
+        user = readers.user[row]
+        busy_days = readers.seconds[row] / 86_400 if timed else readers.clicks[row] * CLICK_DAYS
+        progress.mood[user] += behaviour.mood_rate * (readers.experience[row] - progress.mood[user])
+        progress.next_time[user] += SLATE_DAYS + busy_days
         progress.step[user] += 1
-        return
-    # Keyed by the visit alone, so that forks whose sessions differ in length share these draws.
-    visit = join(word_of(user), progress.visit[user])
-    progress.visit[user] += 1
-    progress.step[user] = 0
-    mood = min(max(progress.mood[user], -1.0), 1.0)
-    if uniform(visit, keys.churn) < behaviour.churn * exp(-behaviour.churn_effect * mood):
-        progress.next_time[user] = inf
-    else:
-        rate = browsing.visits_per_day[user] * exp(behaviour.return_effect * mood)
-        progress.next_time[user] -= log(uniform(visit, keys.revisit)) / rate
+        readers.listed[np.uint64(n_leaving)] = row
+        n_leaving += uniform(readers.when[row], keys.stay) >= readers.chance[row]
+    for turn in range(n_leaving):
+        user = readers.user[readers.listed[turn]]
+        # Keyed by the visit alone, so that forks whose sessions differ in length share these draws.
+        visit = join(word_of(user), progress.visit[user])
+        progress.visit[user] += 1
+        progress.step[user] = 0
+        mood = min(max(progress.mood[user], -1.0), 1.0)
+        if uniform(visit, keys.churn) < behaviour.churn * exp(-behaviour.churn_effect * mood):
+            progress.next_time[user] = inf
+        else:
+            rate = browsing.visits_per_day[user] * exp(behaviour.return_effect * mood)
+            progress.next_time[user] -= log(uniform(visit, keys.revisit)) / rate

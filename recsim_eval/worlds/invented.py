@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import helper, kernel
+from recsim_eval.core.jit import helper, lean_kernel, unsigned
 from recsim_eval.core.log import Catalogue, blank_log
 from recsim_eval.core.serving import Reactions
 from recsim_eval.core.stream import Stream, join, uniform, word_of
@@ -121,7 +121,7 @@ def set_odds(user: int, item: int, row: int, rank: int, terms: Equations, odds: 
     for dimension in range(state.taste.shape[1]):
         fit += np.float64(state.taste[user, dimension]) * items.features[item, dimension]
     quirk = given.quirk * sqrt(12) * (uniform(join(word_of(user), item), terms.quirks) - 0.5)
-    boredom = given.boredom * state.fatigue[user, items.category[item]]
+    boredom = given.boredom * state.fatigue[user, unsigned(items.category[item])]
     liking = given.taste_strength * fit + quirk - boredom
     enjoyment = given.taste_weight * liking + items.quality[item]
     expense = users.price_sensitivity[user] * items.log_price[item]
@@ -143,14 +143,15 @@ def absorb_click(user: int, item: int, pleased: bool, terms: Equations) -> None:
             taste[user, dimension] += pull * (goal - taste[user, dimension])
 
 
-@kernel
+@lean_kernel
 def _all_odds(users: Ints, items: Ints, terms: Equations, odds: LogOdds) -> None:
     for row in range(len(users)):
         for rank in range(items.shape[1]):
-            set_odds(users[row], items[row, rank], row, rank, terms, odds)
+            item = unsigned(max(items[row, rank], 0))
+            set_odds(unsigned(users[row]), item, row, rank, terms, odds)
 
 
-@kernel
+@lean_kernel
 def _absorb_all(users: Ints, slates: Ints, reactions: Reactions, terms: Equations) -> None:
     for row in range(len(users)):
         for rank in range(slates.shape[1]):

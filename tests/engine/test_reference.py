@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsim_eval.engine import arm, shortlist
+from recsim_eval.engine import arm, fused, shortlist
 from recsim_eval.engine.deployment import Production
 from recsim_eval.policies.spec import EpsilonGreedy, Greedy, Softmax, Uniform
 from recsim_eval.worlds.spec import WorldSpec
@@ -81,6 +81,7 @@ def test_the_fast_path_the_general_loop_and_one_process_per_user_give_the_identi
     changes, policy, exclude_clicked, monkeypatch
 ):
     monkeypatch.setattr(shortlist, "SPARE_ITEMS", 2)  # so that lists run out
+    monkeypatch.setattr(fused, "_ITEMS_PER_BATCH", 35)  # so that users wait for a place
     settings = LIVELY | changes
     models = [random_scores(open_platform(settings), seed).round(1) for seed in range(3)]  # ties
 
@@ -91,6 +92,10 @@ def test_the_fast_path_the_general_loop_and_one_process_per_user_give_the_identi
         return production.run().to_pandas()
 
     fast, reacting = served(Fixed), served(Asked)
+    if "lifetime_days" in settings.get("catalogue", {}):
+        with monkeypatch.context() as patch:
+            patch.setattr(shortlist, "scores_every_item", lambda _: False)  # so it is ranked daily
+            pd.testing.assert_frame_equal(fast, served(Fixed), check_exact=True)
     monkeypatch.setattr(arm, "responding_in", lambda *_: None)
     general = served(Fixed)
     rule, spec = policy.start(5), WorldSpec(**settings)
