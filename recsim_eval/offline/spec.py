@@ -9,12 +9,10 @@ from recsim_eval.core.spec import Spec
 from recsim_eval.offline.registry import METRICS
 
 MAX_K = 1000
-# Programs may have taken these names before they were built in, so their own metric wins.
-_ONCE_FREE = {"rated_ndcg", "time_spent_ndcg", "time_spent_dcg"}
 
 
 def check_metric_name(name: str) -> None:
-    if name.casefold() in METRICS.keys() - _ONCE_FREE:
+    if name.casefold() in METRICS:
         raise ValueError(f'"{name}" is a built-in metric. Give yours another name')
     if not name.strip() or "@" in name:
         raise ValueError(f'"{name}" cannot name a metric: "@k" is added to the name for you')

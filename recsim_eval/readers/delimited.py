@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from recsim_eval.core.arrays import Array
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
@@ -21,7 +22,15 @@ from recsim_eval.readers.ids import shared_texts
 from recsim_eval.readers.layout import NUMBER, Layout, find_layout, is_filler
 from recsim_eval.readers.names import fold
 from recsim_eval.readers.numbers import plain_numbers
-from recsim_eval.readers.sheet import HEAD_ROWS, Cells, LineMap, Sheet, flags, join_chunks
+from recsim_eval.readers.sheet import (
+    HEAD_ROWS,
+    Cells,
+    LineMap,
+    Sheet,
+    flags,
+    join_chunks,
+    line_ends,
+)
 from recsim_eval.readers.times import plain_times
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum)\W*", re.I)
@@ -32,9 +41,9 @@ _SHRINK = {"id": shared_texts, "number": plain_numbers, "time": plain_times}
 
 
 def open_delimited(
-    blocks: Iterator[bytes], spellings: set[str], label: str, separator: str = ""
+    first: bytes, blocks: Iterator[bytes], spellings: set[str], label: str, separator: str = ""
 ) -> Sheet:
-    first = next(blocks) + next(blocks, b"")
+    """`first` is the block that has the header, and `blocks` are the rest."""
     layout = find_layout(first, spellings, label, separator)
     dialect, notes = layout.dialect, [f"{label}: {layout.note}"] if layout.note else []
     body = first.split(b"\n", layout.skip)[-1]
@@ -73,8 +82,8 @@ class _RowParser:
             parsed = self._parse_regular(block, list(kinds)) or self._parse_rows(block, list(kinds))
             for (place, kind), cells in zip(kinds.items(), parsed, strict=True):
                 chunks[place].append(_SHRINK[kind](cells))
-            limits.check_rows(self.lines.rows, self.label)
-            limits.check_line(len(self.unfinished), f"{self.label}:{self.line}")
+            limits.ROWS.check(self.lines.rows, self.label)
+            limits.LINE_BYTES.check(len(self.unfinished), f"{self.label}:{self.line}")
         if self.unfinished:
             raise self._open_quote(self.line)
         self._report_short_rows()
@@ -136,14 +145,13 @@ class _RowParser:
 
     def _parse_regular(self, block: bytes, places: Sequence[int]) -> list[pa.Array] | None:
         """The cells of a block in which each line is empty or one full row."""
-        spaced_quote = f'{self.dialect.delimiter} "'.encode()
-        if b'"' in block and (block.count(b'"') % 2 or spaced_quote in block or b'\n "' in block):
+        if b'"' in block and self._has_odd_quotes(np.frombuffer(block, np.uint8)):
             return None
         try:
             table = self._arrow_table(block, [str(place) for place in places])
         except (pa.ArrowInvalid, ValueError):
             return None
-        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        ends = line_ends(block)
         lines = self.line + np.flatnonzero(np.diff(ends, prepend=-1) > 1)
         columns = [column.combine_chunks() for column in table.columns]
         if len(lines) != table.num_rows or self._may_hold_other_rows(columns):
@@ -151,6 +159,13 @@ class _RowParser:
         self.lines.extend(lines)
         self.line += len(ends)
         return columns
+
+    def _has_odd_quotes(self, block: Array) -> bool:
+        """Whether one does not close, or opens its cell after a space."""
+        quotes = np.flatnonzero(block == ord('"'))
+        spaced = quotes[(block[quotes - 1] == ord(" ")) & (quotes > 1)]
+        opens_a_cell = np.isin(block[spaced - 2], [ord("\n"), ord(self.dialect.delimiter)])
+        return bool(len(quotes) % 2 or opens_a_cell.any())
 
     def _arrow_table(self, block: bytes, wanted: list[str]) -> pa.Table:
         names = [str(place) for place in range(self.width)]
@@ -197,7 +212,7 @@ class _RowParser:
             quoting=csv.QUOTE_MINIMAL if self.dialect.quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
         )
-        start, usual_limit = 0, csv.field_size_limit(4 * limits.MAX_LINE_BYTES)
+        start, usual_limit = 0, csv.field_size_limit(4 * limits.LINE_BYTES.most)
         try:
             for cells in reader:
                 if reader.line_num > len(lines):

@@ -114,7 +114,7 @@ def with_features(log: Log, table: Table, rows: LogRows, choice: FeatureChoice) 
     """Give each slate its own row's context, and each user and item their earliest features."""
     if not table.features:
         return log
-    source = rows.values["source_row"]
+    source = rows.source
     by_id = np.argsort(log.slates.id)
     slate = by_id[np.unique(rows.values.get("slate", source), return_inverse=True)[1]]
     in_time = np.argsort(slate, kind="stable")
@@ -138,7 +138,7 @@ def with_features(log: Log, table: Table, rows: LogRows, choice: FeatureChoice) 
     )
 
 
-def listed_features(table: Table, row: Ints) -> dict[str, Array]:
+def _listed_features(table: Table, row: Ints) -> dict[str, Array]:
     """The features on these rows of a table of users or items. The row -1 is blank."""
     return {
         header: np.append(values, np.array([None], values.dtype))[row]
@@ -194,7 +194,7 @@ def with_catalogue(log: Log, items: Table, log_label: str) -> Log:
     if "creator" in frame:
         creator = frame["creator"].cat
         facts["creator"] = _unmarked(np.append(creator.codes, -1)[row], creator.categories)
-    features = {**log.item_features, **listed_features(items, row)}
+    features = {**log.item_features, **_listed_features(items, row)}
     return replace(_with_facts(log, facts), item_features=features)
 
 
@@ -227,7 +227,7 @@ def with_users(log: Log, users: Table, log_label: str) -> Log:
     frame = pd.DataFrame({"user": users.frame["user"], **users.features})
     conflicts = frame["user"].duplicated() & ~frame.duplicated()
     users.refuse("user", conflicts.to_numpy(), ", whom an earlier row describes differently.")
-    features = listed_features(users, _rows_of(log.user_ids, users, "user", log_label))
+    features = _listed_features(users, _rows_of(log.user_ids, users, "user", log_label))
     return replace(log, user_features={**log.user_features, **features})
 
 

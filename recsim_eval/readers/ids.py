@@ -15,15 +15,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
 from recsim_eval.readers.names import listed
 from recsim_eval.readers.options import stated
-from recsim_eval.readers.sheet import (
-    ERROR_CELL,
-    Column,
-    distinct,
-    flags,
-    matches,
-    trimmed,
-    whole,
-)
+from recsim_eval.readers.sheet import ERROR_CELL, Column, distinct, flags, matches, trimmed, whole
 
 _EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _EXPORT_AGAIN = "Export the data again with this column as text."
@@ -31,19 +23,8 @@ KEPT_AS_AN_ID = (
     ", which was read as an id like any other. If it marks a missing value, pass --missing '{}'; "
     "if not, --missing ''."
 )
-_NEVER_AN_ID = (
-    "null",
-    "none",
-    "nan",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "\\n",
-    "undefined",
-    "(not set)",
-    "(null)",
-)
-_SELDOM_AN_ID = ("na", "nil", "unknown", "anonymous", "guest")
+_NEVER_AN_ID = r"^(null|none|nan|#?n/a|<na>|\\n|undefined|\((not set|null)\))$"
+_SELDOM_AN_ID = r"^(na|nil|unknown|anonymous|guest)$"
 
 
 def shared_texts(texts: pa.Array) -> pa.Array:
@@ -152,12 +133,9 @@ def _tidy(texts: pa.Array, codes: Ints, column: Column) -> pa.Array:
     if pointed.any():
         bare = pc.utf8_slice_codeunits(texts, 0, -2)
         twice = pointed & flags(pc.is_in(bare, value_set=texts))
-        if twice.any():
-            warn(
-                "respelled_ids",
-                column.describe(twice[codes], ', and elsewhere lacks the ".0". They were matched.'),
-            )
-            texts = pc.if_else(twice, bare, texts)
+        remark = ', and elsewhere lacks the ".0". They were matched.'
+        column.warn("respelled_ids", twice[codes], remark)
+        texts = pc.if_else(twice, bare, texts)
     return texts
 
 
@@ -203,7 +181,7 @@ def align_ids(
     ([2, 1], ['a', 'b', 'c'])
     """
     first = known = _texts(columns[0])
-    codes: list[Ints] = [_codes(columns[0]).astype(np.int32, copy=False)]
+    codes: list[Ints] = [codes_of(columns[0]).astype(np.int32, copy=False)]
     for column, label in zip(columns[1:], labels[1:], strict=True):
         texts = _texts(column)
         place = _places(texts, known)
@@ -218,7 +196,7 @@ def align_ids(
         new = place < 0
         place[new] = len(known) + np.arange(new.sum())
         known = pa.concat_arrays([known, texts.filter(new)])
-        codes.append(np.append(place, np.int32(-1))[_codes(column)])
+        codes.append(np.append(place, np.int32(-1))[codes_of(column)])
     return codes, known.to_numpy(zero_copy_only=False)
 
 
@@ -226,7 +204,7 @@ def _texts(column: "pd.Series[Any]") -> pa.Array:
     return whole(pa.array(column.cat.categories).cast(pa.large_string()))
 
 
-def _codes(column: "pd.Series[Any]") -> Ints:
+def codes_of(column: "pd.Series[Any]") -> Ints:
     return np.asarray(pd.Categorical(column, copy=False).codes)
 
 
@@ -280,9 +258,8 @@ def likely_marks(ids: "pd.Index[str]") -> tuple[Ints, Ints]:
     if stated().missing is not None:
         texts = texts[:0]
     lower = pc.ascii_lower(texts)
-    never, seldom, minus_one = (
-        flags(pc.is_in(lower, pa.array(marks))) for marks in (_NEVER_AN_ID, _SELDOM_AN_ID, ["-1"])
-    )
+    never, seldom = matches(lower, _NEVER_AN_ID), matches(lower, _SELDOM_AN_ID)
+    minus_one = flags(pc.equal(texts, "-1"))
     # Among ids that are words or initials, NA may be one too.
     if not (seldom.any() and (flags(pc.utf8_is_alpha(texts)) & ~never & ~seldom).any()):
         never |= seldom
@@ -296,5 +273,5 @@ def report_marks(ids: pd.Categorical, column: Column) -> None:
         counts = np.bincount(ids.codes)
         others = np.sort(np.delete(counts, place))
         if counts[place] > 2 * (others[len(others) // 2] if len(others) else 0):
-            problem = KEPT_AS_AN_ID.format(ids.categories[place])
-            warn("missing_mark", column.describe(ids.codes == place, problem))
+            remark = KEPT_AS_AN_ID.format(ids.categories[place])
+            column.warn("missing_mark", ids.codes == place, remark)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
+from recsim_eval.core.arrays import Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.readers import limits
 from recsim_eval.readers.names import fold
@@ -26,6 +27,7 @@ from recsim_eval.readers.sheet import (
     has_rounded_numbers,
     is_list,
     join_chunks,
+    line_ends,
     whole,
 )
 
@@ -42,12 +44,10 @@ def is_json(block: bytes) -> bool:
     return bool(_START.match(block))
 
 
-def open_json(blocks: Iterator[bytes], wanted: Wanted, label: str) -> Sheet:
+def open_json(first: bytes, blocks: Iterator[bytes], wanted: Wanted, label: str) -> Sheet:
     """Records need not share their keys, so the whole file is read to learn its columns."""
-    first, second = next(blocks), next(blocks, b"")
-    blocks = chain([second] if second else [], blocks)
     columns = _Columns(wanted, label)
-    if _is_one_value(first.lstrip() + second):
+    if _is_one_value(first.lstrip()):
         document = _whole_value(chain([first], blocks), label)
         records, where, notes = _records(document, wanted.spellings, label)
         columns.add_records(records)
@@ -55,8 +55,8 @@ def open_json(blocks: Iterator[bytes], wanted: Wanted, label: str) -> Sheet:
     lines = LineMap(label)
     line = 1
     for block in chain([first], blocks):
-        count = block.count(b"\n")
-        if 0 < len(columns.keys) <= _FEW_KEYS and (table := _parse_flat(block, count)):
+        count = len(ends := line_ends(block))
+        if 0 < len(columns.keys) <= _FEW_KEYS and (table := _parse_flat(block, ends)):
             columns.add_table(table)
             lines.extend(range(line, line + count))
         else:
@@ -101,7 +101,7 @@ class _Columns:
 
     def _meet(self, keys: Sequence[str]) -> None:
         self.keys.update(dict.fromkeys(keys))
-        limits.check_columns(len(self.keys), self.label)
+        limits.COLUMNS.check(len(self.keys), self.label)
 
     def _is_wanted(self, key: str) -> bool:
         is_named = fold(key) in self.wanted.spellings
@@ -113,7 +113,7 @@ class _Columns:
         for key, chunks in self.chunks.items():
             chunks.append(values[key] if key in values else pa.nulls(rows))
         self.rows += rows
-        limits.check_rows(self.rows, self.label)
+        limits.ROWS.check(self.rows, self.label)
 
     def load(self, kinds: Mapping[int, str]) -> dict[int, Cells]:
         keys = {place: list(self.keys)[place] for place in kinds}
@@ -135,9 +135,9 @@ def _flat(record: Record) -> Record:
     return record
 
 
-def _parse_flat(block: bytes, count: int) -> pa.Table | None:
+def _parse_flat(block: bytes, ends: Ints) -> pa.Table | None:
     """The quick way, for short lines with no nested objects and nothing to round."""
-    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    count = len(ends)
     if block.count(b"{") != count or np.diff(ends, prepend=0).max() > _SHORT_LINE_BYTES:
         return None
     options = arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1)
@@ -177,7 +177,7 @@ def _whole_value(blocks: Iterator[bytes], label: str) -> Any:
     text = b""
     for block in blocks:
         text += block
-        limits.check_json(len(text), label)
+        limits.JSON_BYTES.check(len(text), label)
     return _parse(text.decode(), 0, label)
 
 

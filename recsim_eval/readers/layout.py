@@ -34,6 +34,7 @@ class Headerless(NamedTuple):
 
 _CELL = r"[^\t]+"
 _RUN = ("query", "", "document", "", "score", "")
+_RATINGS = ("user", "item", "rating", "timestamp")
 _QRELS = ("query", "", "document", "relevance")
 _GRADE = r"-?\d{1,3}(\.0+)?"
 HEADERLESS = (
@@ -53,19 +54,12 @@ HEADERLESS = (
     Headerless(
         "MovieLens ratings",
         r"\d+(\.0)?\t\d+(\.0)?\t[0-5]([.,]\d+)?\t\d{9,10}(\.0)?",
-        ("user", "item", "rating", "timestamp"),
+        _RATINGS,
         ("::", " ", ",", ";"),
         pair=(0, 1),
     ),
-    Headerless(
-        "MovieLens ratings",
-        rf"{_CELL}\t{_CELL}\t[\d.]+\t\d+",
-        ("user", "item", "rating", "timestamp"),
-        ("::",),
-    ),
-    Headerless(
-        "MovieLens ratings", rf"{_CELL}\t{_CELL}\t[\d.]+", ("user", "item", "rating"), ("::",)
-    ),
+    Headerless("MovieLens ratings", rf"{_CELL}\t{_CELL}\t[\d.]+\t\d+", _RATINGS, ("::",)),
+    Headerless("MovieLens ratings", rf"{_CELL}\t{_CELL}\t[\d.]+", _RATINGS[:3], ("::",)),
     Headerless(
         "MovieLens movies", rf"\d+\t{_CELL}\t\D{_CELL}", ("item", "title", "genres"), ("::",)
     ),
@@ -114,7 +108,8 @@ class Dialect:
             while b"  " in block:
                 block = block.replace(b"  ", b" ")
             block = block.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
-        return self._unescaped(block) if self.quoted and b'\\"' in block else block
+        has_escapes = b"\\" in block and b'\\"' in block  # one byte is far quicker to find
+        return self._unescaped(block) if self.quoted and has_escapes else block
 
     def _unescaped(self, block: bytes) -> bytes:
         """Spark puts a backslash before a quote. It is believed if that explains more quotes."""
@@ -179,7 +174,7 @@ def find_layout(block: bytes, spellings: set[str], label: str, separator: str = 
         return known
     separator, place = best[1:] if best else _regular_table(samples, spellings)
     sample = samples.get(separator) or _sample(lines, Dialect(separator))
-    limits.check_columns(len(sample[place].cells), label)
+    limits.COLUMNS.check(len(sample[place].cells), label)
     all_words = not any(any(_numeric(line.cells)) for line in sample[place:])
     if best or (_is_header(sample[place].cells, spellings) and not (by_number and all_words)):
         return _with_header(Dialect(separator), sample, place, label)

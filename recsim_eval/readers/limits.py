@@ -1,68 +1,56 @@
 """How much the reader takes before it refuses."""
 
+from dataclasses import dataclass
+
 from recsim_eval.core.errors import InputError
 
 MIB = 1 << 20
-MAX_BYTES = 16 << 30  # of one file, unpacked
-MAX_ROWS = 50_000_000  # counting each entry of a list of items as a row
-MAX_COLUMNS = 10_000
-MAX_SHEET_CELLS = 100_000_000  # of a workbook's sheet, empty ones included
-MAX_LINE_BYTES = 8 * MIB
-MAX_JSON_BYTES = 64 * MIB  # of one array or object
-MAX_EXPANSION = 300  # of a gzip file or workbook, once it has unpacked to FREE_EXPANSION_BYTES
-FREE_EXPANSION_BYTES = 64 * MIB
+MOST_EXPANSION = 300
 
 
-def check_bytes(size: int, label: str) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{label} holds more than the limit of {MAX_BYTES >> 30} GiB. "
-            "Keep fewer columns, or a sample of the users."
-        )
+@dataclass
+class Limit:
+    most: int
+    problem: str  # follows the name of the file or line
+
+    def check(self, size: int, where: str) -> None:
+        if size > self.most:
+            raise InputError(where + self.problem.format(self.most))
 
 
-def check_rows(count: int, label: str) -> None:
-    if count > MAX_ROWS:
-        raise InputError(
-            f"{label} has more than the limit of {MAX_ROWS:,} rows. Keep a sample of the users."
-        )
+BYTES = Limit(  # of one file, unpacked
+    16 << 30, " holds more than the limit of 16 GiB. Keep fewer columns, or a sample of the users."
+)
+ROWS = Limit(  # counting each entry of a list of items as a row
+    50_000_000, " has more than the limit of {:,} rows. Keep a sample of the users."
+)
+COLUMNS = Limit(
+    10_000,
+    " has more than the limit of {:,} columns. "
+    "It should have a row per event, not a column per user or item.",
+)
+SHEET_CELLS = Limit(  # empty ones included
+    100_000_000,
+    " has a sheet of more than the limit of {:,} cells. "
+    "Delete the rows and columns beyond the table, or save it as CSV.",
+)
+LINE_BYTES = Limit(
+    8 * MIB,
+    ": this row is longer than the limit of 8 MiB. "
+    "Check that rows end in line breaks, and that every quote is closed.",
+)
+JSON_BYTES = Limit(
+    64 * MIB,
+    " is one JSON array or object, over the limit of 64 MiB. Write an object per line, or Parquet.",
+)
+EXPANDED_BYTES = Limit(  # of a gzip file or workbook that grows more than MOST_EXPANSION times
+    64 * MIB,
+    f" unpacks to more than the limit of {MOST_EXPANSION} times its size. "
+    "If that is as it should be, unpack it first.",
+)
 
 
-def check_columns(count: int, label: str) -> None:
-    if count > MAX_COLUMNS:
-        raise InputError(
-            f"{label} has more than the limit of {MAX_COLUMNS:,} columns. "
-            "It should have a row per event, not a column per user or item."
-        )
-
-
-def check_cells(count: int, label: str) -> None:
-    if count > MAX_SHEET_CELLS:
-        raise InputError(
-            f"{label} has a sheet of more than the limit of {MAX_SHEET_CELLS:,} cells. "
-            "Delete the rows and columns beyond the table, or save it as CSV."
-        )
-
-
-def check_json(size: int, label: str) -> None:
-    if size > MAX_JSON_BYTES:
-        raise InputError(
-            f"{label} is one JSON array or object, over the limit of {MAX_JSON_BYTES // MIB} MiB. "
-            "Write an object per line, or Parquet."
-        )
-
-
-def check_expansion(packed: int, unpacked: int, label: str) -> None:
-    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
-        raise InputError(
-            f"{label} unpacks to more than the limit of {MAX_EXPANSION} times its size. "
-            "If that is as it should be, unpack it first."
-        )
-
-
-def check_line(size: int, where: str) -> None:
-    if size > MAX_LINE_BYTES:
-        raise InputError(
-            f"{where}: this row is longer than the limit of {MAX_LINE_BYTES // MIB} MiB. "
-            "Check that rows end in line breaks, and that every quote is closed."
-        )
+def check_unpacked(packed: int, unpacked: int, label: str) -> None:
+    BYTES.check(unpacked, label)
+    if unpacked > MOST_EXPANSION * packed:
+        EXPANDED_BYTES.check(unpacked, label)

@@ -20,6 +20,7 @@ from recsim_eval.readers.sheet import (
     Cells,
     Column,
     Where,
+    at_rows,
     flags,
     from_python,
     is_list,
@@ -82,12 +83,9 @@ def explode(
     if "click" not in fields and is_text((cells := whole(source.cells)).type):  # a ranking
         source.refuse(matches(cells, _SET), ", a set, which has no order. Give a list, best first.")
     items = _split(source)
-    limits.check_rows(len(items.entries), label)
+    limits.ROWS.check(len(items.entries), label)
     rows = items.rows
-
-    def where(entry: int) -> str:
-        return source.where(int(rows[entry]))
-
+    where = at_rows(source.where, rows)
     result = _unpack(Column(source.header, items.entries, where), fields, label)
     # MIND shuffles each impression, so its order is no rank.
     ordered = "click" not in result or pa.types.is_struct(items.entries.type)
@@ -103,8 +101,8 @@ def explode(
             result[role] = Column(column.header, times.entries, where)
             # With no clicks to say otherwise it is a user's history, not what was shown at once.
             is_slate = "click" in columns or "click" in result or _is_constant(result[role], rows)
-        elif fields[role].kind != "number" and role != "conversion_time":
-            result[role] = Column(column.header, column.cells.take(rows), where)
+        elif _is_of_the_row(role, fields[role], column):
+            result[role] = column.take(rows)
         elif (entries := _parallel(column, items, where)) is not None:
             result[role] = entries
     if not is_slate:
@@ -115,6 +113,13 @@ def explode(
         starts = np.cumsum(items.sizes) - items.sizes
         result["rank"] = Column("", pa.array(np.arange(1, len(rows) + 1) - starts[rows]), where)
     return result, rows
+
+
+def _is_of_the_row(role: str, field: Field, column: Column) -> bool:
+    """A whole slate is kept or dropped when a log is thinned, so one weight may serve its items."""
+    if role == "weight":
+        return not holds_lists(column.cells)
+    return field.kind != "number" and role != "conversion_time"
 
 
 def _split(column: Column) -> _Lists:
@@ -271,7 +276,7 @@ def _clicks(column: Column, shown: Column, items: _Lists) -> Column:
 
 def _clicked_ids(column: Column, clicks: _Lists, shown: Column, items: _Lists) -> pa.Array:
     rows, ids = clicks.rows, read_ids(shown, blanks=False)
-    named = read_ids(Column(column.header, clicks.entries, lambda at: column.where(rows[at])), True)
+    named = read_ids(Column(column.header, clicks.entries, at_rows(column.where, rows)), True)
     texts = named.categories.astype(str)
     place = ids.categories.get_indexer(texts)
     place = np.where(place < 0, ids.categories.get_indexer(texts.str.removesuffix(".0")), place)

@@ -1,4 +1,4 @@
-"""Loads the columns that play the wanted roles, wherever a table keeps its items and its times."""
+"""Loads the rows and columns that are wanted, wherever a table keeps its items and its times."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsim_eval.core.arrays import Ints
-from recsim_eval.core.errors import InputError
+from recsim_eval.core.arrays import Bools, Ints
+from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.readers import limits
 from recsim_eval.readers.lists import holds_lists, with_single_items
 from recsim_eval.readers.names import (
@@ -22,15 +22,20 @@ from recsim_eval.readers.names import (
     spellings,
     usual_names,
 )
+from recsim_eval.readers.options import EVERY_COLUMN, Condition, stated
 from recsim_eval.readers.sheet import (
     HEAD_ROWS,
     Cells,
     Column,
     Sheet,
     bare_texts,
+    decoded,
+    distinct,
     flags,
     is_list,
+    is_text,
     matches,
+    trimmed,
     whole,
 )
 from recsim_eval.readers.times import PARTS, find_parts, join_parts
@@ -80,7 +85,7 @@ def unnested(sheet: Sheet, nested: int) -> Sheet:
         if not (is_list(column.type) and pa.types.is_struct(column.type.value_type)):
             raise InputError(f'{sheet.label}: every row\'s "{parent}" must be a list of objects.')
         rows = np.asarray(pc.list_parent_indices(column))
-        limits.check_rows(len(rows), sheet.label)
+        limits.ROWS.check(len(rows), sheet.label)
         entries = pc.list_flatten(column)
         return {
             at: cells[at].take(rows) if at < width else pc.struct_field(entries, [keys[at - width]])
@@ -133,16 +138,15 @@ def load_columns(
             )
     if "item" not in found or not len(found["item"].cells):
         return found, False
-    are_counts = list_header is not None and "items" not in named and _holds_counts(found["item"])
-    if single is not None and "items" in named:
-        with refusing_odd_types(sheet.label, "a list of items per row"):
+    with refusing_odd_types(sheet.label, "a list of items per row"):
+        if single is not None and "items" in named:
             return _with_clicked_items(found, column("item", single)), True
-    if single is not None and (are_counts or not cells[single].null_count):
-        return found | {"item": column("item", single)}, False
-    if are_counts:
-        raise no_column_for(sheet.label, "item", sheet.headers)
-    if single is not None:
-        with refusing_odd_types(sheet.label, "a list of items per row"):
+        are_counts = bool(list_header) and "items" not in named and _holds_counts(found["item"])
+        if single is not None and (are_counts or not cells[single].null_count):
+            return found | {"item": column("item", single)}, False
+        if are_counts:
+            raise no_column_for(sheet.label, "item", sheet.headers)
+        if single is not None:
             found["item"] = with_single_items(found["item"], column("item", single))
     return found, list_header is not None or holds_lists(found["item"].cells, "event" in found)
 
@@ -161,17 +165,15 @@ def _with_clicked_items(found: dict[str, Column], single: Column) -> dict[str, C
     doubled = has_list & has_item & (not (has_list & ~has_item).any())
     rows: Ints = np.repeat(np.arange(len(doubled)), 1 + doubled)
     is_impression = np.append(rows[1:] == rows[:-1], False)
-    where = single.where
 
-    def repeated(column: Column, impression: pa.Scalar | None = None) -> Column:
-        cells = column.cells.take(rows)
-        if impression is not None:
-            cells = pc.if_else(is_impression, impression, cells.cast(pa.string()))
-        return Column(column.header, cells, lambda row: where(int(rows[row])))
+    def on_impressions(text: str, column: Column) -> Column:
+        return replace(
+            column, cells=pc.if_else(is_impression, text, column.cells.cast(pa.string()))
+        )
 
-    result = {role: repeated(column) for role, column in found.items()}
-    result["event"] = repeated(found["event"], pa.scalar("impression"))
-    result["item"] = with_single_items(result["item"], repeated(single, pa.scalar("")))
+    result = {role: column.take(rows) for role, column in found.items()}
+    result["event"] = on_impressions("impression", result["event"])
+    result["item"] = with_single_items(result["item"], on_impressions("", single.take(rows)))
     return result
 
 
@@ -228,3 +230,74 @@ def refusing_odd_types(subject: str, kind: str) -> Iterator[None]:
         raise InputError(
             f"{subject} cannot be read as {kind}. Give each row one plain number or text."
         ) from error
+
+
+def selecting(sheet: Sheet) -> Sheet:
+    """The sheet with only the rows that pass `--where`, which keep their line numbers.
+
+    They are chosen before any cell is given a meaning, so the other rows may hold anything.
+    """
+    by_place: dict[int, list[Condition]] = {}
+    for condition in stated().where:
+        condition.seen[sheet.label] = sheet.headers
+        if (place := find_header(sheet.headers, [condition.column], sheet.label)) is not None:
+            by_place.setdefault(place, []).append(condition)
+    if not by_place:
+        return sheet
+    rows: Ints = np.zeros(0, np.int64)
+
+    def load(kinds: Mapping[int, str]) -> dict[int, Cells]:
+        nonlocal rows
+        cells = sheet.load({**kinds, **dict.fromkeys(by_place, "id")})
+        kept = np.all([_passing(cells[at], by_place[at], sheet.label) for at in by_place], axis=0)
+        rows = np.flatnonzero(kept)
+        asked = ", ".join(str(each) for conditions in by_place.values() for each in conditions)
+        if len(kept) and not len(rows):
+            raise InputError(f"--where: no row of {sheet.label} has all of {asked}. Drop one.")
+        sheet.notes.append(f"{sheet.label}: {asked} keeps {len(rows):,} of {len(kept):,} rows")
+        return {place: cells.pop(place).take(rows) for place in kinds}
+
+    return replace(sheet, load=load, where=lambda row: sheet.where(int(rows[row])))
+
+
+def _passing(cells: Cells, conditions: list[Condition], label: str) -> Bools:
+    """Which cells equal any value that is wanted, and none that is unwanted."""
+    if pa.types.is_nested(cells.type):
+        raise InputError(f"--where {conditions[0]}: in {label}, that column holds lists.")
+    codes, found = distinct(cells)
+    texts = bare_texts(found).fill_null("")
+    passing = np.full(len(found), all(condition.negated for condition in conditions))
+    for condition in sorted(conditions, key=lambda condition: condition.negated):
+        equal = flags(pc.equal(texts, bare_texts(pa.array([condition.value]))[0]))
+        if not is_text(found.type):  # 0.50 is the number 0.5, and true is True
+            equal |= _equal_in_type(found, condition.value)
+        passing[equal] = not condition.negated
+        condition.matched |= bool(equal.any())
+        condition.hint = suggest(condition.value, [text[:60] for text in texts[:2000].to_pylist()])
+    if len(codes) and not passing.any():
+        raise InputError(f"--where {conditions[0]} keeps no row of {label}. {conditions[0].hint}")
+    return np.asarray(passing[codes])
+
+
+def _equal_in_type(cells: Cells, value: str) -> Bools:
+    try:
+        return flags(pc.equal(cells, pa.scalar(value).cast(cells.type)))
+    except pa.ArrowException:  # no cell of this type can hold the value
+        return np.zeros(len(cells), bool)
+
+
+def without_stated_marks(column: Column, role: str) -> Column:
+    """The column with blanks in place of the marks of `--missing`."""
+    names = (EVERY_COLUMN, fold(role), fold(column.header))
+    given = stated().missing or {}
+    marks = [mark for name in given if fold(name) in names for mark in given[name]]
+    if not marks or not column.header:  # a column with no header is of our own making
+        return column
+    cells = decoded(column.cells)
+    if is_text(cells.type):
+        cells = trimmed(cells.cast(pa.large_string()))
+        marks += [f"{mark}.0" for mark in marks]
+    for mark in marks:
+        if (marked := _equal_in_type(cells, mark)).any():
+            cells = pc.if_else(marked, None, cells)
+    return replace(column, cells=cells)

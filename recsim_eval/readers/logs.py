@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recsim_eval.core.arrays import Array
+from recsim_eval.core.arrays import Array, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import COLUMNS, Log, build_log
 from recsim_eval.core.log_files import is_saved_log, read_saved_log
 from recsim_eval.core.text import printable
-from recsim_eval.readers.events import fold_events
 from recsim_eval.readers.features import (
     CATALOGUE_FIELDS,
     ITEM_FACTS,
@@ -29,6 +28,7 @@ from recsim_eval.readers.log_rows import (
     blank_marks,
     check_values,
     drop_returns,
+    fold_events,
     name_anonymous_users,
     name_unknown_sessions,
 )
@@ -75,7 +75,7 @@ def read_log(
     users: Source | None = None,
     features: Named | None = None,
 ) -> Log:
-    """Read a log of shown items, of events or of ratings.
+    """Read a log of impressions, of events or of ratings.
 
     What was recognised goes to the `recsim_eval` logger.
 
@@ -94,9 +94,13 @@ def read_log(
     log, notes = read_log_with_notes(
         source, columns=columns, items=items, users=users, features=features
     )
+    _tell_the_logger(notes)
+    return log
+
+
+def _tell_the_logger(notes: list[str]) -> None:
     for note in notes:
         logging.getLogger("recsim_eval").info(printable(note))
-    return log
 
 
 def read_log_with_notes(
@@ -157,6 +161,33 @@ def open_log(
         note = f"{path.name}: a simulated log, with its policy"
         return read_saved_log(path), path.name, [note], []
     choice = choice or FeatureChoice()
+    table = _read_log_table(source, columns, shared, choice)
+    return _build(table, columns, choice)[0], table.label, table.notes, [table]
+
+
+def read_log_with_slates(
+    frame: pd.DataFrame, columns: Mapping[str, str]
+) -> tuple[Log, Ints | None]:
+    """The log, and the id of each row's slate, or -1 for a return, which is left out.
+
+    There are no ids if the frame's rows are not the log's, as when they are events or hold lists.
+    """
+    check_roles(columns, LOG_ROLES)
+    table = _read_log_table(frame, columns, False, choice := FeatureChoice())
+    log, rows = _build(table, columns, choice)
+    check_found(columns, [table])
+    _tell_the_logger(table.notes)
+    has_events = "event" in table.frame and "click" not in table.frame
+    if table.from_lists or (has_events and (len(log) < len(frame) or "click" in rows.values)):
+        return log, None
+    slates = np.full(len(frame), -1)
+    slates[rows.source] = rows.values.get("slate", np.arange(len(rows)))
+    return log, slates
+
+
+def _read_log_table(
+    source: Source, columns: Mapping[str, str], shared: bool, choice: FeatureChoice
+) -> Table:
     table = read_table(
         source,
         _FIELDS,
@@ -168,10 +199,10 @@ def open_log(
     )
     table.refuse_unreadable(_DISPENSABLE - columns.keys())
     check_unread(table, columns)
-    return _build(table, columns, choice), table.label, table.notes, [table]
+    return table
 
 
-def _build(table: Table, columns: Mapping[str, str], choice: FeatureChoice) -> Log:
+def _build(table: Table, columns: Mapping[str, str], choice: FeatureChoice) -> tuple[Log, LogRows]:
     rows = _rows(table)
     drop_returns(rows)
     name_anonymous_users(rows)
@@ -188,7 +219,7 @@ def _build(table: Table, columns: Mapping[str, str], choice: FeatureChoice) -> L
     user_ids = _used_ids(rows, "user") if "user" in rows.values else None
     item_ids = _used_ids(rows, "item")
     log = replace(build_log(rows.values, user_ids, item_ids), missing=missing)
-    return with_features(with_item_facts(log, table, rows, columns), table, rows, choice)
+    return with_features(with_item_facts(log, table, rows, columns), table, rows, choice), rows
 
 
 def _rows(table: Table) -> LogRows:
@@ -199,8 +230,6 @@ def _rows(table: Table) -> LogRows:
         if isinstance(column.dtype, pd.CategoricalDtype):
             rows.ids[role] = column.cat.categories
         rows.values[role] = (column.cat.codes if role in rows.ids else column).to_numpy()
-    if table.features:
-        rows.values["source_row"] = np.arange(len(rows))
     blank_marks(rows)
     for role in [role for role in rows.values if role != "click" and rows.blank(role).all()]:
         del rows.values[role]

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.notices import warn
 from recsim_eval.readers.sheet import (
     NO_VALUE,
     Cells,
@@ -101,11 +100,7 @@ def read_numbers(column: Column, blanks: bool, marks: Marks, minus_inf: bool = F
 
 
 def _floats(cells: Cells) -> Floats:
-    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-    parts = [
-        chunk.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for chunk in chunks
-    ]
-    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
+    return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
 def _bare(texts: pa.Array) -> pa.Array:
@@ -161,10 +156,7 @@ def _settle_mark(texts: pa.Array, codes: Ints, column: Column, marks: Marks) -> 
     if not commas.any() and (marks.separator == "," or (not marks.seen and marks.separator != ";")):
         return "."
     if marks.separator == "," and not points.any() and not commas.all():
-        warn(
-            "thousands_mark",
-            column.describe(commas[codes], ". Its comma was read as a thousands mark."),
-        )
+        column.warn("thousands_mark", commas[codes], ". Its comma was read as a thousands mark.")
         return "."
     column.refuse(
         (commas if commas.any() else points)[codes],

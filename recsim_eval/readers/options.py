@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from recsim_eval.core.errors import InputError, suggest
 
@@ -152,6 +153,20 @@ def _known_encoding(name: str) -> str:
 
 
 def _texts(marks: _Marks) -> tuple[str, ...]:
-    if isinstance(marks, str) or not isinstance(marks, Iterable):
-        marks = [marks]
-    return tuple(str(mark).strip() for mark in marks)
+    return tuple(str(mark).strip() for mark in as_list(marks))
+
+
+def as_list(given: object) -> list[Any]:
+    """An argument that may be one thing, several or None.
+
+    >>> as_list("ndcg"), as_list(("ndcg", 5)), as_list(None)
+    (['ndcg'], ['ndcg', 5], [])
+    """
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def as_names(given: object) -> list[str]:
+    """The same as text, without repeats."""
+    return list(dict.fromkeys(map(str, as_list(given))))

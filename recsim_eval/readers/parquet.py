@@ -18,7 +18,15 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
 from recsim_eval.readers import limits
 from recsim_eval.readers.names import listed
-from recsim_eval.readers.sheet import HEAD_ROWS, Cells, Sheet, join_chunks, plain
+from recsim_eval.readers.sheet import (
+    HEAD_ROWS,
+    Cells,
+    Sheet,
+    chunks_of,
+    decoded,
+    join_chunks,
+    plain,
+)
 
 # The folders of these tables also hold superseded parts, which only their own logs tell apart.
 _TABLE_LOGS = {
@@ -38,8 +46,8 @@ def open_parquet(path: Path) -> Sheet:
     root = path if path.is_dir() else path.parent
     parts = [_Part(root, file) for file in (_files_in(path) if path.is_dir() else [path])]
     starts = [0, *accumulate(part.rows for part in parts)]
-    limits.check_rows(starts[-1], label)
-    limits.check_bytes(sum(part.bytes for part in parts), label)
+    limits.ROWS.check(starts[-1], label)
+    limits.BYTES.check(sum(part.bytes for part in parts), label)
     headers = list(dict.fromkeys(name for part in parts for name in (*part.stored, *part.implied)))
 
     def load(kinds: Mapping[int, str]) -> dict[int, Cells]:
@@ -163,8 +171,7 @@ def _joined(columns: Sequence[Cells]) -> Cells:
     """One column of a type that holds every part's values exactly, or failing that of text."""
     if len(columns) == 1:
         return columns[0]
-    chunks = [chunk for cells in columns for chunk in getattr(cells, "chunks", [cells])]
-    chunks = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in chunks]
+    chunks = [decoded(chunk) for cells in columns for chunk in chunks_of(cells)]
     with suppress(pa.ArrowException):
         tables = [pa.table({"cells": chunk}) for chunk in chunks]
         return pa.concat_tables(tables, promote_options="permissive")["cells"]

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsim_eval.core.arrays import Array, Bools, Floats, Ints
+from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
 from recsim_eval.readers.ids import report_lookalikes
@@ -178,14 +178,6 @@ def _may_repeat(user: Ints, item: Ints) -> bool:
     return bool(np.any(keys[1:] == keys[:-1]))
 
 
-def rows_of(table: Table, chosen: Bools) -> Table:
-    """Some of a table's rows, which still know their lines."""
-    rows, where = np.flatnonzero(chosen), table.where
-    frame = table.frame.iloc[rows].reset_index(drop=True)
-    features = {header: values[rows] for header, values in table.features.items()}
-    return replace(table, frame=frame, where=lambda row: where(int(rows[row])), features=features)
-
-
 def _without_padding(table: Table, real_items: Array) -> Table:
     """Libraries fill short lists with the item -1, and mask an item with a score of -inf."""
     frame, items = table.frame, table.frame["item"]
@@ -206,7 +198,7 @@ def _without_padding(table: Table, real_items: Array) -> Table:
     if empty.all():
         raise InputError(f"{table.label} recommends nothing: every row is {what}.")
     table.notes.append(f"{table.label}: left out {empty.sum():,} of {len(empty):,} rows as {what}.")
-    return rows_of(table, ~empty)
+    return table.only(~empty)
 
 
 def _by_system(table: Table, named: bool) -> dict[str, Table]:
@@ -233,7 +225,7 @@ def _by_system(table: Table, named: bool) -> dict[str, Table]:
     table.refuse("system", system.isna().to_numpy(), ". Name the row's system, or remove the row.")
     report_lookalikes(names, table.label)
     return {
-        name: replace(rows_of(table, (system == name).to_numpy()), label=f"{table.label} ({name})")
+        name: replace(table.only((system == name).to_numpy()), label=f"{table.label} ({name})")
         for name in names
     }
 
@@ -252,16 +244,13 @@ def _why_not_systems(table: Table, n_names: int) -> str | None:
 
 def _users(table: Table) -> Ints:
     """Without a user column there is one list, for everyone."""
-    frame = table.frame
-    if "user" not in frame:
-        return np.zeros(len(frame), np.int8)
-    return np.asarray(pd.Categorical(frame["user"], copy=False).codes)
+    return table.codes("user") if "user" in table.frame else np.zeros(len(table.frame), np.int8)
 
 
 def _ranked(table: Table, by: str, rule: OrderRule) -> RankedRows:
     frame = table.frame
     misranked: Ints = np.empty(0, np.int64)
-    score, rank = (frame[r].to_numpy(float) if r in frame else None for r in ("score", "rank"))
+    score, rank = table.numbers("score"), table.numbers("rank")
     if score is not None and rank is not None:
         user = _users(table)
         misranked = _misranked(user, rank, score)

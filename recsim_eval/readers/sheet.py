@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from recsim_eval.core.arrays import Array, Bools, Ints
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.notices import warn
 
 Cells = Any  # a pyarrow Array or ChunkedArray
 Where = Callable[[int], str]
@@ -59,10 +60,17 @@ class Column:
     cells: Cells
     where: Where
 
+    def take(self, rows: Ints) -> "Column":
+        return Column(self.header, self.cells.take(rows), at_rows(self.where, rows))
+
     def refuse(self, bad: Bools, problem: str) -> None:
         """Stop at the first bad cell, if there is one."""
         if bad.any():
             raise InputError(self.describe(bad, problem))
+
+    def warn(self, code: str, odd: Bools, remark: str) -> None:
+        if odd.any():
+            warn(code, self.describe(odd, remark))
 
     def describe(self, bad: Bools, problem: str) -> str:
         row = int(bad.argmax())
@@ -80,6 +88,15 @@ class Column:
         elif re.match(ERROR_CELL, str(value)):
             problem = ", a spreadsheet's error. Correct it, or name it with --missing."
         return f"{self.where(row)}: {self.header} is {shown}{more}{problem}"
+
+
+def at_rows(where: Where, rows: Ints) -> Where:
+    """Some rows of a table keep their places in its file."""
+    return lambda row: where(int(rows[row]))
+
+
+def line_ends(block: bytes) -> Ints:
+    return np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
 
 
 class LineMap:
@@ -109,6 +126,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def chunks_of(cells: Cells) -> list[pa.Array]:
+    return list(cells.chunks) if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
+def decoded(cells: Cells) -> Cells:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
 def whole(cells: Cells) -> pa.Array:
@@ -259,9 +284,7 @@ def distinct(cells: Cells) -> tuple[Ints, pa.Array]:
         return codes, pa.array(found)
     if pa.types.is_null(cells.type) or cells.type == pa.string_view():
         cells = cells.cast(pa.string())
-    encoded = pc.dictionary_encode(cells, null_encoding="encode")
-    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
-    if not chunks:
+    if not (chunks := chunks_of(pc.dictionary_encode(cells, null_encoding="encode"))):
         return np.zeros(0, np.int32), pa.array([], cells.type)
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 

@@ -24,7 +24,7 @@ from recsim_eval.readers.delimited import open_delimited
 from recsim_eval.readers.json_lines import is_json, open_json
 from recsim_eval.readers.options import stated
 from recsim_eval.readers.parquet import open_parquet
-from recsim_eval.readers.sheet import HEAD_ROWS, Cells, Sheet, Wanted, from_python, plain
+from recsim_eval.readers.sheet import HEAD_ROWS, Cells, Sheet, Wanted, from_python, line_ends, plain
 from recsim_eval.readers.workbooks import WORKBOOK_START, open_workbook
 
 Source = str | os.PathLike[str] | pd.DataFrame
@@ -97,7 +97,7 @@ def open_sheet(source: Source, wanted: Wanted, label: str) -> Iterator[Sheet]:
         if path.is_dir():
             yield open_parquet(path)
             return
-        limits.check_bytes(path.stat().st_size, path.name)
+        limits.BYTES.check(path.stat().st_size, path.name)
         with path.open("rb") as file:
             if file.seekable() and re.match(rb"PAR1[\x15\x00]", file.peek(5)):
                 yield open_parquet(path)
@@ -107,11 +107,10 @@ def open_sheet(source: Source, wanted: Wanted, label: str) -> Iterator[Sheet]:
                 return
             blocks = _text_blocks(file, path.name)
             first = next(blocks, b"\n") + next(blocks, b"")  # a last line may come by itself
-            blocks = chain([first], blocks)
             if is_json(first):
-                yield open_json(blocks, wanted, path.name)
+                yield open_json(first, blocks, wanted, path.name)
             else:
-                yield open_delimited(blocks, wanted.spellings, path.name)
+                yield open_delimited(first, blocks, wanted.spellings, path.name)
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -121,7 +120,7 @@ def open_sheet(source: Source, wanted: Wanted, label: str) -> Iterator[Sheet]:
 
 
 def _open_frame(frame: pd.DataFrame, label: str) -> Sheet:
-    limits.check_rows(len(frame), label)
+    limits.ROWS.check(len(frame), label)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     width = frame.shape[1]
 
@@ -170,7 +169,7 @@ def _unpacked(file: BufferedReader, label: str) -> Iterator[bytes]:
             if _near_a_limit(stream.read(BLOCK_BYTES), file):
                 stream.seek(0)
                 for lines in accumulate(part.count(b"\n") for part in _chunks(stream, file, label)):
-                    limits.check_rows(lines - 1, label)
+                    limits.ROWS.check(lines - 1, label)
             stream.seek(0)
         yield from _chunks(stream, file, label)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -182,16 +181,14 @@ def _unpacked(file: BufferedReader, label: str) -> Iterator[bytes]:
 def _near_a_limit(start: bytes, file: BufferedReader) -> bool:
     """Judge by the start of a file, which has just been read."""
     used, size = file.tell(), os.fstat(file.fileno()).st_size
-    return start.count(b"\n") * size > limits.MAX_ROWS * used or len(start) > 25 * used
+    return start.count(b"\n") * size > limits.ROWS.most * used or len(start) > 25 * used
 
 
 def _chunks(stream: BufferedIOBase, file: BufferedReader, label: str) -> Iterator[bytes]:
     size = 0
     while chunk := stream.read(BLOCK_BYTES):
         size += len(chunk)
-        limits.check_bytes(size, label)
-        if file.seekable():
-            limits.check_expansion(file.tell(), size, label)
+        limits.check_unpacked(file.tell() if file.seekable() else size, size, label)
         yield chunk
 
 
@@ -203,8 +200,8 @@ def _as_utf8(chunks: Iterator[bytes], label: str) -> Iterator[bytes]:
         for text in webencodings.iter_decode(chunks, encoding, "strict")[0]:
             if line == 1 and len(_CONTROL.findall(text[:4096])) > 2 + len(text[:4096]) // 25:
                 raise InputError(f"{label}:1: this is not {name.upper()} text. {_ENCODING}")
-            line += text.count("\n")
-            yield text.encode()
+            yield (block := text.encode())
+            line += len(line_ends(block))
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += max(error.object.count(end, 0, error.start) for end in b"\n\r")
@@ -225,11 +222,11 @@ def _whole_lines(chunks: Iterator[bytes], label: str) -> Iterator[bytes]:
         end = text.rfind(b"\n") + 1
         length = text.find(b"\n") if end else len(text)
         if line == 1 and is_json(text):  # it may be the whole file
-            limits.check_json(length, label)
+            limits.JSON_BYTES.check(length, label)
         else:
-            limits.check_line(length, f"{label}:{line}")
+            limits.LINE_BYTES.check(length, f"{label}:{line}")
         block, rest = text[:end], text[end:]
-        line += block.count(b"\n")
+        line += len(line_ends(block))
         if block:
             yield block
     if rest:

@@ -1,27 +1,28 @@
 """The one reader behind every command."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsim_eval.core.arrays import Array, Bools, Ints
+from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
-from recsim_eval.readers.ids import read_ids, report_lookalikes, report_marks
-from recsim_eval.readers.lists import explode, holds_lists
+from recsim_eval.readers.ids import codes_of, read_ids, report_lookalikes, report_marks
+from recsim_eval.readers.lists import explode
 from recsim_eval.readers.loading import (
     FEATURE,
     load_columns,
     nested_rows,
     refusing_odd_types,
+    selecting,
     unnested,
     wanted_headers,
+    without_stated_marks,
 )
 from recsim_eval.readers.names import (
     Field,
@@ -33,8 +34,16 @@ from recsim_eval.readers.names import (
 )
 from recsim_eval.readers.numbers import Marks, decimal_marks, read_numbers
 from recsim_eval.readers.options import check_where, stated
-from recsim_eval.readers.selection import selecting, without_stated_marks
-from recsim_eval.readers.sheet import Column, Sheet, Wanted, Where, distinct, is_text, matches
+from recsim_eval.readers.sheet import (
+    Column,
+    Sheet,
+    Wanted,
+    Where,
+    at_rows,
+    distinct,
+    is_text,
+    matches,
+)
 from recsim_eval.readers.sources import Source, open_sheet
 from recsim_eval.readers.times import read_seconds, read_times
 
@@ -59,9 +68,28 @@ class Table:
     headers: list[str]  # all that the file has
     roles: dict[str, str | None]  # each that was wanted -> its header
     unreadable: dict[str, InputError]  # the spare roles that were left out, and why
-    features: Mapping[str, Array] = dataclasses.field(default_factory=dict)  # floats or objects
-    first_cells: Callable[[int], list[Any]] = lambda place: []
-    others: Mapping[str, Column] = dataclasses.field(default_factory=dict)  # see `keep_others`
+    features: Mapping[str, Array]  # floats or objects
+    others: Mapping[str, Column]  # see `keep_others`
+    first_cells: Callable[[int], list[Any]]
+    from_lists: bool  # whether each row of the file had a list of items
+
+    def codes(self, role: str) -> Ints:
+        """Each row's id as a number from 0, or -1 for a blank."""
+        return codes_of(self.frame[role])
+
+    def numbers(self, role: str) -> Floats | None:
+        return self.frame[role].to_numpy(float) if role in self.frame else None
+
+    def only(self, kept: Bools) -> "Table":
+        """Some of the rows, which still know their lines."""
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            frame=self.frame.iloc[rows].reset_index(drop=True),
+            where=at_rows(self.where, rows),
+            features={header: values[rows] for header, values in self.features.items()},
+            others={header: column.take(rows) for header, column in self.others.items()},
+        )
 
     def head(self, header: str) -> list[Any]:
         """The first 2,000 cells of any column, read or not, as the file has them."""
@@ -131,55 +159,35 @@ def read_table(
         sheet = selecting(sheet)
         found, has_lists = load_columns(sheet, fields, named, shared, is_kept)
     kept = {role.removeprefix(FEATURE): found.pop(role) for role in [*found] if role not in fields}
-    source_rows = None
+    rows = None
     if has_lists:
-        # A whole slate is kept or dropped when a log is thinned, so one weight may serve its items.
-        weight = None
-        if "weight" in found and not holds_lists(found["weight"].cells):
-            weight = found.pop("weight")
         with refusing_odd_types(sheet.label, "a list of items per row"):
-            found, source_rows = explode(found, fields, sheet.label)
-        if weight:
-            cells = weight.cells.take(source_rows)
-            found["weight"] = Column(weight.header, cells, found["item"].where)
+            found, rows = explode(found, fields, sheet.label)
         for role in fields.keys() - found.keys():
             if fields[role].required:
                 raise no_column_for(sheet.label, role, sheet.headers)
-    roles = {role: found[role].header if role in found else None for role in fields}
-    table = Table(
-        pd.DataFrame(),
-        sheet.label,
-        sheet.notes,
-        sheet.where,
-        sheet.headers,
-        roles,
-        {},
-        {},
-        sheet.head,
-    )
-    if not found:
-        return table
-    first = next(iter(found.values()))
-    if not len(first.cells):
+    if any(not len(column.cells) for column in found.values()):
         raise InputError(f"{sheet.label} has column names but no rows.")
-    where = first.where
-    del first
+    roles = {role: found[role].header if role in found else None for role in fields}
+    where = next((column.where for column in found.values()), sheet.where)
     readings = ["a list of items per row"] * has_lists
     values, unreadable = _convert(found, fields, named, sheet, readings)
-    if "category" in values:
-        report_lookalikes(values["category"].categories, sheet.label)
     read = ", ".join(f'{role} = "{roles[role]}"' for role in values if roles[role])
-    notes = [*sheet.notes, f"{sheet.label}: {'; '.join([read, *readings])}"]
-    frame = pd.DataFrame(values, copy=False)
-    chosen = {header: kept[header] for header in kept if is_feature(header)}
-    features = _read_features(chosen, sheet, source_rows)
-    table = dataclasses.replace(
-        table, frame=frame, notes=notes, where=where, unreadable=unreadable, features=features
+    table = Table(
+        pd.DataFrame(values, copy=False),
+        sheet.label,
+        [*sheet.notes, f"{sheet.label}: {'; '.join([read, *readings])}"],
+        where,
+        sheet.headers,
+        roles,
+        unreadable,
+        features=_read_features({h: kept[h] for h in kept if is_feature(h)}, sheet, rows),
+        others={},
+        first_cells=sheet.head,
+        from_lists=has_lists,
     )
-    others = {header: kept[header] for header in table.unread() if header in kept and keep_others}
-    if source_rows is not None:
-        others = {h: Column(h, others[h].cells.take(source_rows), where) for h in others}
-    return dataclasses.replace(table, others=others)
+    others = (kept[header] for header in table.unread() if header in kept and keep_others)
+    return replace(table, others={c.header: c if rows is None else c.take(rows) for c in others})
 
 
 def check_found(columns: Mapping[str, str], tables: Sequence[Table]) -> None:
@@ -229,6 +237,8 @@ def _convert(
                 values[role] = read(role, found[role], field)
             if role in _MERGED_BY_A_MARK and field.kind == "id" and not field.blanks:
                 report_marks(values[role], found[role])
+            if role == "category":
+                report_lookalikes(values[role].categories, sheet.label)
         except InputError as error:
             if not field.spare:
                 raise

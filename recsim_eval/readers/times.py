@@ -21,6 +21,8 @@ from recsim_eval.readers.sheet import (
     Column,
     Sheet,
     bare_texts,
+    chunks_of,
+    decoded,
     distinct,
     flags,
     is_text,
@@ -50,15 +52,13 @@ _UNIT_WORDS = {
     "ns": "nanoseconds",
     **{word: unit for unit in _PER_DAY for word in (unit, unit[:-1])},
 }
-_UNITS = _UNIT_WORDS | {
-    "min": "minutes",
-    "h": "hours",
-    "d": "days",
-}  # these count only as a last word
+# These three count only as a header's last word.
+_UNITS = _UNIT_WORDS | {"min": "minutes", "h": "hours", "d": "days"}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _EPOCH_SECONDS = (1e8, 1e10)  # 1973 to 2286
 _SPREADSHEET_1970, _SPREADSHEET_DAYS = 25569, (32874, 55153)  # 1990 to 2050
 _NUMERIC = r"^([-+]?\d+([.,]\d*)?([eE][-+]?\d+)?|\d{1,3}(\D\d{3})+([.,]\d+)?)$"
+_HAS_A_TIME_OF_DAY = r":|^\d{9}|^\d+\.\d+(e.*)?$"
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 _PARTS = (
@@ -115,9 +115,7 @@ def read_times(
     column: Column, blanks: bool, marks: Marks, notes: list[str], unit: str | None = None
 ) -> Floats:
     """Days, with NaN for a blank if those are allowed. Says in `notes` what unit numbers had."""
-    cells = column.cells
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
+    cells = decoded(column.cells)
     if is_text(cells.type) and not _holds_numbers(cells):
         days = _parse_dates(Column(column.header, cells, column.where))
     elif pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
@@ -184,7 +182,7 @@ def _holds_numbers(cells: Cells) -> bool:
 
 def _days(cells: Cells, kind: pa.DataType) -> Floats:
     days, start = np.empty(len(cells)), 0
-    for chunk in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
+    for chunk in chunks_of(cells):
         ticks = chunk.cast(kind, safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False)
         days[start : start + len(chunk)] = ticks / MICROSECONDS_PER_DAY
         start += len(chunk)
@@ -411,13 +409,12 @@ def join_parts(time: Column, parts: Mapping[str, Column]) -> Column:
         days, *clock = (read_numbers(column, True, Marks()) for column in (date, *units))
         hours = sum(values / 60**place for place, values in enumerate(clock))
         return replace(date, cells=pa.array(days + hours / 24))
-    if matches(
-        bare_texts(date.cells), r":|^\d{9}|^\d+\.\d+(e.*)?$"
-    ).any():  # it has its own time of day
+    if matches(bare_texts(date.cells), _HAS_A_TIME_OF_DAY).any():
         return date
     padded = [replace(unit, cells=pc.utf8_lpad(bare_texts(unit.cells), 2, "0")) for unit in units]
-    whole = _join(" ", date, _join(":", *padded))
-    return whole if len(units) > 1 else replace(whole, cells=_glue(":", whole.cells, "00"))
+    time = _join(" ", date, _join(":", *padded))
+    on_the_hour = pc.binary_join_element_wise(time.cells, "00", ":")
+    return time if len(units) > 1 else replace(time, cells=on_the_hour)
 
 
 def _date(parts: Mapping[str, Column]) -> Column | None:
@@ -440,12 +437,6 @@ def _all(column: Column, pattern: str) -> bool:
     return len(texts) > 0 and bool(matches(texts, f"^({pattern})$").all())
 
 
-def _glue(mark: str, *texts: Cells | str) -> Cells:
-    return pc.binary_join_element_wise(*texts, mark)
-
-
 def _join(mark: str, *columns: Column) -> Column:
-    header = " + ".join(column.header for column in columns)
-    return Column(
-        header, _glue(mark, *(bare_texts(column.cells) for column in columns)), columns[0].where
-    )
+    cells = pc.binary_join_element_wise(*(bare_texts(column.cells) for column in columns), mark)
+    return Column(" + ".join(column.header for column in columns), cells, columns[0].where)

@@ -18,7 +18,7 @@ import pandas as pd
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import warn
-from recsim_eval.readers.events import CLICK, OTHER, SHOWN, event_kinds
+from recsim_eval.readers.log_rows import CLICK, OTHER, SHOWN, event_kinds
 from recsim_eval.readers.names import (
     Field,
     find_header,

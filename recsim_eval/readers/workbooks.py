@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from importlib.metadata import version
-from itertools import chain
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
@@ -64,13 +63,14 @@ def open_workbook(content: bytes, name: str | None, spellings: set[str], label: 
         label = f"{label}#{sheet.name}"
     if sheet.start is None:
         raise InputError(f"{label} is empty.")
-    limits.check_columns(sheet.width, label)
+    limits.COLUMNS.check(sheet.width, label)
     rows = _rows(sheet, extra, *sheet.start)
     above = b"\n" * sheet.start[0]
     if sheet.width == 1:  # the lines of a CSV file, pasted into one column
         lines = "".join(f"{_text(row[0])}\n" for row in rows)
-        return open_delimited(iter([above + lines.encode()]), spellings, label)
-    return open_delimited(chain([above], _csv_blocks(rows)), spellings, label, separator=",")
+        return open_delimited(above + lines.encode(), iter(()), spellings, label)
+    blocks = _csv_blocks(rows)
+    return open_delimited(above + next(blocks, b""), blocks, spellings, label, separator=",")
 
 
 def _sheet(book: CalamineWorkbook, name: str, with_merges: bool = False) -> CalamineSheet:
@@ -81,13 +81,12 @@ def _sheet(book: CalamineWorkbook, name: str, with_merges: bool = False) -> Cala
 def _check_size(archive: zipfile.ZipFile, packed: int, label: str) -> None:
     """A sheet is held whole, with every empty cell up to its last."""
     size = sum(member.file_size for member in archive.infolist())
-    limits.check_bytes(size, label)
-    limits.check_expansion(packed, size, label)
+    limits.check_unpacked(packed, size, label)
     for member in archive.namelist():
         if member.startswith("xl/worksheets/"):
             with archive.open(member) as xml:
                 if last := _LAST_CELL.search(xml.read(4096)):
-                    limits.check_cells(_column_number(last[1].decode()) * int(last[2]), label)
+                    limits.SHEET_CELLS.check(_column_number(last[1].decode()) * int(last[2]), label)
 
 
 def _choose(book: CalamineWorkbook, own: str | None, spellings: set[str], label: str) -> str:
@@ -209,7 +208,7 @@ def _in_excel(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[_Place, st
     is_stale = any(tag.get("fullCalcOnLoad") in ("1", "true") for tag in book.iterfind("{*}calcPr"))
     at = 0
     for _, row in iterparse(io.BytesIO(xml)):
-        if _name(row) != "row":
+        if row.tag.rpartition("}")[2] != "row":
             continue
         at, column = min(int(row.get("r", at + 1)), _LAST_ROW), 0
         for cell in row:
@@ -251,7 +250,7 @@ def _in_open_document(xml: bytes, sheet: str) -> _Unreported:
             if (height := int(about.get("number-rows-spanned", 1))) > 1:
                 merges.append(((rows.start, columns.start), (rows.start + height - 1, 0)))
             if mark := _mark(cell, about):
-                limits.check_cells(rows.stop * columns.stop, f'The workbook with "{sheet}"')
+                limits.SHEET_CELLS.check(rows.stop * columns.stop, f'The workbook with "{sheet}"')
                 cells |= {(at, column): mark for at in rows for column in columns}
     return _Unreported(cells, merges)
 
@@ -272,10 +271,6 @@ def _repeated(tags: Iterator[Element], unit: str, last: int) -> Iterator[tuple[r
         end = min(start + int(_attributes(tag).get(f"number-{unit}-repeated", 1)), last)
         yield range(start, end), tag
         start = end
-
-
-def _name(tag: Element) -> str:
-    return tag.tag.rpartition("}")[2]
 
 
 def _attributes(tag: Element) -> dict[str, str]:

@@ -26,8 +26,11 @@ class Check:
     detail: str  # what was found and, if it failed, how to go on
     subject: str = ""  # the arm, candidate or metric that it concerns, or empty for all
 
+    def concerns(self, *subjects: str) -> bool:
+        return self.subject in ("", *subjects)
+
     def withholds(self, subject: str = "") -> bool:
-        return self.status == "failed" and self.subject in ("", subject)
+        return self.status == "failed" and self.concerns(subject)
 
     @property
     def notice(self) -> Notice:
@@ -50,6 +53,15 @@ def overruling(checks: Iterable[Check], names: Collection[str]) -> list[Check]:
         if check.status == "failed" and check.name in names
         else check
         for check in checks
+    ]
+
+
+def checklist(known: Mapping[str, str], found: Sequence[Check]) -> list[Check]:
+    """Each known check as it was found, or else as passed, with the words that it then has."""
+    return [
+        check
+        for name, passed in known.items()
+        for check in [one for one in found if one.name == name] or [Check(name, "passed", passed)]
     ]
 
 

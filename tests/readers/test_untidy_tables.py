@@ -176,18 +176,18 @@ def test_a_table_of_one_column_keeps_its_spaces(saved):
 @pytest.mark.parametrize(
     ("limit", "content", "message"),
     [
-        ("MAX_BYTES", CLEAN, "GiB"),
-        ("MAX_ROWS", CLEAN, "2 rows"),
-        ("MAX_ROWS", gzip.compress(CLEAN.encode()), "2 rows"),
-        ("MAX_COLUMNS", CLEAN, "2 columns"),
-        ("MAX_LINE_BYTES", CLEAN, "data.csv:1: this row is longer"),
-        ("MAX_JSON_BYTES", json.dumps(RECORDS), "one JSON array"),
-        ("FREE_EXPANSION_BYTES", gzip.compress(b"a,b,1\n" * 200_000), "300 times"),
+        ("BYTES", CLEAN, "GiB"),
+        ("ROWS", CLEAN, "2 rows"),
+        ("ROWS", gzip.compress(CLEAN.encode()), "2 rows"),
+        ("COLUMNS", CLEAN, "2 columns"),
+        ("LINE_BYTES", CLEAN, "data.csv:1: this row is longer"),
+        ("JSON_BYTES", json.dumps(RECORDS), "one JSON array"),
+        ("EXPANDED_BYTES", gzip.compress(b"a,b,1\n" * 200_000), "300 times"),
     ],
     ids=range(7),
 )
 def test_input_past_a_limit_is_refused(saved, monkeypatch, limit, content, message):
-    monkeypatch.setattr(limits, limit, 2)
+    monkeypatch.setattr(getattr(limits, limit), "most", 2)
     with pytest.raises(InputError, match=message):
         read_table(saved(content), FIELDS)
 

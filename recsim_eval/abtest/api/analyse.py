@@ -1,6 +1,6 @@
 """`analyse_abtest`: from a real test's file to its tables and verdict."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from math import nan
@@ -22,11 +22,12 @@ from recsim_eval.abtest.decision import DO_NOT_SHIP, SHIP
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import collecting, warn
+from recsim_eval.readers.options import as_list, as_names
 from recsim_eval.readers.table import Source
 from recsim_eval.results.base import BaseResult
 from recsim_eval.results.contents import gather
 from recsim_eval.results.folder import paths_in
-from recsim_eval.results.verdict import Check, Standing, Verdict, check_overruled
+from recsim_eval.results.verdict import Check, Standing, Verdict, check_overruled, checklist
 
 _STANDINGS: dict[str, Standing] = {SHIP: "better", DO_NOT_SHIP: "worse"}
 
@@ -108,23 +109,17 @@ def analyse_abtest(
         InputError: The message names the cause. Doubts are emitted as `DataWarning`.
     """
     standards = _check_standards(
-        {
-            "alpha": alpha,
-            "power": power,
-            "target_lift": target_lift,
-            "guardrail_margin": guardrail_margin,
-        }
+        alpha=alpha, power=power, target_lift=target_lift, guardrail_margin=guardrail_margin
     )
     design = Design(
         control,
         _checked_split(_as_mapping(split, "split", '{"control": 0.9, "new": 0.1}')),
-        _as_names(metrics),
-        _as_names(guardrails),
-        _as_names(lower_is_better),
+        as_names(metrics),
+        as_names(guardrails),
+        as_names(lower_is_better),
         standards,
-        _as_names(overrule),
+        check_overruled(as_names(overrule), CHECKS),
     )
-    check_overruled(design.overrule, CHECKS)
     if guardrail_margin is not None and not design.guardrails:
         raise InputError("A guardrail margin needs a guardrail. Name one, or leave the margin out.")
     covariates = _as_mapping(covariates, "covariates", '{"revenue": "revenue_before"}')
@@ -132,17 +127,11 @@ def analyse_abtest(
     count, metric_column, time = (x if x is None else str(x) for x in (count, metric_column, time))
 
     if summary:
-        per_unit: dict[str, object] = {
-            "--unit": unit,
-            "--assignments": assignments,
-            "--segment": segments,
-        }
-        per_unit |= {"--covariate": covariates, "--cap": caps}
-        _refuse_given(per_unit, "needs a row per unit or event. Drop it, or --summary.")
-        totals, means, variances, sds = map(_as_headers, (total, mean, variance, sd))
-        headers = SummaryHeaders(
-            str(arm), count, totals, means, variances, sds, metric_column, time
-        )
+        per_unit = {"--unit": unit, "--assignments": assignments, "--segment": segments}
+        reason = "needs a row per unit or event. Drop it, or --summary."
+        _refuse_given({**per_unit, "--covariate": covariates, "--cap": caps}, reason)
+        figures = ([*map(str, as_list(names))] for names in (total, mean, variance, sd))
+        headers = SummaryHeaders(str(arm), count, metric_column, time, *figures)
         return _conclude(partial(analyse_summary, data, headers, design), design, [data])
 
     per_arm = {"--count": count, "--total": total, "--mean": mean, "--variance": variance}
@@ -160,8 +149,8 @@ def analyse_abtest(
     check_are_metrics(covariates, names, "A covariate")
     check_are_metrics(caps, names, "A cap")
     _check_caps(caps)
-    before = _as_names(covariates.values())
-    wanted = Wanted(column, str(arm), names, before, _as_names(segments), time)
+    before = as_names(covariates.values())
+    wanted = Wanted(column, str(arm), names, before, as_names(segments), time)
     analyse = partial(analyse_rows, data, assignments, wanted, design, covariates, caps)
     return _conclude(analyse, design, [data, assignments])
 
@@ -195,9 +184,8 @@ def _all_checks(test: Analysed, design: Design) -> list[Check]:
     """In one order. A check that was made of several things has passed only if all of them did."""
     made = [design.check_split(test.analyses[0].experiment), *test.checks]
     made += thin_guardrails(test.analyses, design)
-    doubted = {check.name for check in made if check.status != "passed"}
-    kept = (check for check in made if check.status != "passed" or check.name not in doubted)
-    return sorted(dict.fromkeys(kept), key=lambda check: list(CHECKS).index(check.name))
+    applied = {name: CHECKS[name] for name in CHECKS if any(one.name == name for one in made)}
+    return checklist(applied, [one for one in dict.fromkeys(made) if one.status != "passed"])
 
 
 def _tables(
@@ -207,9 +195,7 @@ def _tables(
     results = stack(each.results() for each in analyses)
     not_passed = [check for check in checks if check.status != "passed"]
     results["warning_codes"] = [
-        " ".join(
-            dict.fromkeys([*own.split(), *(c.name for c in not_passed if c.subject in ("", arm))])
-        )
+        " ".join(dict.fromkeys([*own.split(), *(c.name for c in not_passed if c.concerns(arm))]))
         for arm, own in results[["arm", "warning_codes"]].to_numpy()
     ]
     looks = analyses[0].looks
@@ -260,18 +246,6 @@ def _refuse_given(options: Mapping[str, object], reason: str) -> None:
             raise InputError(f"{flag} {reason}")
 
 
-def _as_headers(names: object) -> list[str]:
-    """No name, one or several."""
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        names = [] if names is None else [names]
-    return list(map(str, names))
-
-
-def _as_names(names: object) -> list[str]:
-    """The same, without repeats."""
-    return list(dict.fromkeys(_as_headers(names)))
-
-
 def _as_mapping(given: object, option: str, example: str) -> dict[str, Any]:
     if given is None:
         return {}
@@ -280,7 +254,7 @@ def _as_mapping(given: object, option: str, example: str) -> dict[str, Any]:
     return {str(name): value for name, value in given.items()}
 
 
-def _check_standards(values: Mapping[str, float | None]) -> Standards:
+def _check_standards(**values: float | None) -> Standards:
     try:
         return Standards.model_validate(values)
     except ValidationError as error:

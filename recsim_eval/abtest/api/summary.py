@@ -31,12 +31,12 @@ class SummaryHeaders:
 
     arm: str
     count: str | None
+    metric: str | None
+    time: str | None
     totals: Sequence[str]
     means: Sequence[str]
     variances: Sequence[str]
     deviations: Sequence[str]
-    metric: str | None
-    time: str | None
 
     @property
     def values(self) -> Sequence[str]:

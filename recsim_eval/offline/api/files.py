@@ -10,16 +10,10 @@ from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import warn
-from recsim_eval.readers.events import clicking_events
+from recsim_eval.readers.log_rows import clicking_events
 from recsim_eval.readers.names import check_roles, fold, listed, spellings, usual_names
 from recsim_eval.readers.options import stated
-from recsim_eval.readers.ranked_lists import (
-    LIST_FIELDS,
-    OrderRule,
-    RankedRows,
-    read_systems,
-    rows_of,
-)
+from recsim_eval.readers.ranked_lists import LIST_FIELDS, OrderRule, RankedRows, read_systems
 from recsim_eval.readers.table import Field, Source, Table, read_table
 
 _ROLES = (
@@ -78,10 +72,6 @@ def is_named(role: str, columns: Mapping[str, str]) -> bool:
     return columns.get(role, "none") != "none"
 
 
-def numbers(table: Table, role: str) -> Floats | None:
-    return table.frame[role].to_numpy(float) if role in table.frame else None
-
-
 def read_items(source: Source, columns: Mapping[str, str]) -> Table:
     return _read(source, _ITEMS, columns, "items")
 
@@ -113,10 +103,6 @@ def _clicks_of(log: Log) -> pd.DataFrame:
     if log.time_spent is not None:
         frame = frame.assign(click=1, time_spent=log.time_spent)
     return frame if np.isnan(rating).any() else frame.assign(rating=rating)
-
-
-def _codes(table: Table, role: str) -> Ints:
-    return np.asarray(pd.Categorical(table.frame[role], copy=False).codes)
 
 
 def _pairs(first: Ints, second: Ints) -> Ints:
@@ -176,7 +162,7 @@ def _with_predictions(table: Table) -> Table:
         f"{table.where(int(blank.argmax()))}: {blank.sum():,} of {len(blank):,} rows "
         f"{'has' if blank.sum() == 1 else 'have'} no prediction. Such rows are left out.",
     )
-    return rows_of(table, ~blank)
+    return table.only(~blank)
 
 
 def unusual_score(rows: RankedRows) -> str | None:
@@ -190,13 +176,13 @@ def has_several_requests(table: Table) -> bool:
     """Whether a user has lists for several requests. An id of each row is no request's."""
     if "request" not in table.frame:
         return False
-    user = _codes(table, "user")
-    return _distinct(user) < _distinct(_pairs(user, _codes(table, "request"))) < len(user)
+    user = table.codes("user")
+    return _distinct(user) < _distinct(_pairs(user, table.codes("request"))) < len(user)
 
 
 def _check_one_list_each(rows: RankedRows) -> None:
     """Lists of several requests or systems, under a header that we do not know, must not pool."""
-    table, user = rows.table, _codes(rows.table, "user")
+    table, user = rows.table, rows.table.codes("user")
     if rows.rank is not None:
         top = rows.rank == rows.rank.min()
         if _distinct(user[top]) == top.sum():
@@ -223,7 +209,7 @@ def _ranks_restart(user: Ints, rank: Floats) -> bool:
 
 
 def _divides_lists(rows: RankedRows, value: Ints) -> bool:
-    user, item = _codes(rows.table, "user"), _codes(rows.table, "item")
+    user, item = rows.table.codes("user"), rows.table.codes("item")
     part = _pairs(user, value)
     sizes = np.bincount(part)
     if len(sizes) == _distinct(user) or np.mean(sizes[part] > 1) < 0.9:
@@ -247,19 +233,19 @@ def read_truth(source: Source | Log, columns: Mapping[str, str]) -> tuple[Table,
     table = _read(source, _TRUTH, columns, "truth", None if "relevance" in columns else _BYSTANDERS)
     if is_named("time_spent", columns):
         _need(table, "time_spent")
-    if (time := numbers(table, "time_spent")) is not None:
+    if (time := table.numbers("time_spent")) is not None:
         table.refuse("time_spent", time < 0, ", below 0. If that marks no value, pass --missing.")
     if _has_grades(table, columns):
         _need(table, "relevance")
         _report_unread_labels(table, "relevance", columns)
         table = _graded_rows(table)
-        return table, numbers(table, "relevance")
+        return table, table.numbers("relevance")
     if table.roles["click"] is not None:
         _need(table, "click")
         _report_unread_labels(table, "click", columns)
         if table.roles["relevance"] is not None:
             table.notes.append(f"{table.label}: the click column gives the grades.")
-        return table, numbers(table, "click")
+        return table, table.numbers("click")
     if "event" in table.frame:
         return _clicking_rows(table), None
     _check_no_grades(table)
@@ -280,7 +266,7 @@ def check_grades_are_not_scores(
     truth: Table, runs: Iterable[RankedRows], columns: Mapping[str, str]
 ) -> None:
     """A model that is graded by its own scores looks perfect."""
-    header, grade = truth.roles["relevance"], numbers(truth, "relevance")
+    header, grade = truth.roles["relevance"], truth.numbers("relevance")
     if header is None or grade is None or fold(header) != "score":
         return
     if "relevance" in columns or not _has_grades(truth, columns):
@@ -299,7 +285,7 @@ def check_grades_are_not_scores(
 
 def check_ratings(truth: Table) -> None:
     """A mark for "not rated", such as -1 or 99, would count as a huge error of prediction."""
-    grade = numbers(truth, "relevance")
+    grade = truth.numbers("relevance")
     if grade is None or stated().missing is not None or len(levels := np.unique(grade)) < 3:
         return
     below = levels[0] < 0 <= levels[1] and levels[-1] > -levels[0]
@@ -328,7 +314,7 @@ def _has_grades(table: Table, columns: Mapping[str, str]) -> bool:
     if is_named("relevance", columns) or not (table.roles["click"] or table.roles["event"]):
         return True
     # In a log of impressions few rows have a rating, and a score is the model's own.
-    grade = numbers(table, "relevance")
+    grade = table.numbers("relevance")
     complete = grade is None or not np.isnan(grade).any()
     loose = fold(header) in map(fold, _LOOSE_GRADES)
     return complete and not loose and not is_named("click", columns)
@@ -350,7 +336,7 @@ def _graded_rows(table: Table) -> Table:
 
 def _clicking_rows(table: Table) -> Table:
     """The clicks and purchases of a log of events."""
-    codes, names = _codes(table, "event"), list(table.frame["event"].cat.categories)
+    codes, names = table.codes("event"), list(table.frame["event"].cat.categories)
     table.refuse("event", codes < 0, ". Fill it in, or remove the row.")
     kept = clicking_events(codes, names, table.label, table.notes)
     if not kept.any():
@@ -360,7 +346,7 @@ def _clicking_rows(table: Table) -> Table:
 
 def _only(table: Table, kept: Bools) -> Table:
     """These rows, and no id that only the others had."""
-    table = rows_of(table, kept)
+    table = table.only(kept)
     ids = {role: table.frame[role].cat.remove_unused_categories() for role in ("user", "item")}
     return replace(table, frame=table.frame.assign(**ids))
 
@@ -370,7 +356,7 @@ def _check_no_grades(table: Table) -> None:
 
     Numbers are known by their values. A few labels could as well be devices, so they fail a check.
     """
-    user = _codes(table, "user")
+    user = table.codes("user")
     for header, values in table.features.items():
         code, levels = pd.factorize(values, use_na_sentinel=False)
         of_users = _distinct(_pairs(user, code)) == _distinct(user) <= len(user) - _ENOUGH_ROWS

@@ -22,7 +22,7 @@ from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.system import HeldOutRatings, Holdout
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.names import listed
-from recsim_eval.readers.ranked_lists import RankedRows, Rise, rising, text_order
+from recsim_eval.readers.ranked_lists import RankedRows, text_order
 from recsim_eval.readers.table import Source, Table, check_found
 
 _LARGEST_GAIN = 1e100
@@ -43,19 +43,13 @@ class Run(NamedTuple):
     """One system's rows."""
 
     pairs: PairFile
-    merit: Floats  # higher is better
-    ordered_by: str
-    rank: Floats | None
-    prediction: Floats | None
-    misranked: Ints  # the rows whose score and rank disagree
-    rise: Rise | None  # if the rows are worst first, and the user has not confirmed it
-    unusual_score: str | None  # its header, if that does not say that higher is better
+    rows: RankedRows
+    order_is_stated: bool  # by the user, so that it is not to be doubted
 
-
-class ItemFile(NamedTuple):
-    label: str
-    item: Ints
-    category: pd.Categorical | None
+    @property
+    def prediction(self) -> Floats | None:
+        values = self.rows.table.numbers("prediction")
+        return None if values is None else np.where(np.isinf(values), np.nan, values)
 
 
 class Requests(NamedTuple):
@@ -70,7 +64,8 @@ class MetricFiles:
     grade: Floats | None
     time_spent: Floats | None
     train: PairFile | None
-    items: ItemFile | None
+    items: Table | None
+    listed: Ints  # the code of the item on each row of `items`
     user_ids: Array
     item_ids: Array
     requests: Requests | None  # unless each user has one list
@@ -122,12 +117,13 @@ def read_inputs(
     ]
     by_system = zip(systems, pairs[1:], strict=False)
     return MetricFiles(
-        {name: _run(systems[name], own, order_by) for name, own in by_system},
+        {name: Run(own, systems[name], order_by != "auto") for name, own in by_system},
         pairs[0],
         grade,
-        files.numbers(judged, "time_spent"),
+        judged.numbers("time_spent"),
         _clicked(history[0], pairs[-1]) if history else None,
-        _items(listing[0], codes[-1]) if listing else None,
+        listing[0] if listing else None,
+        codes[-1],
         user_ids,
         item_ids,
         requests,
@@ -145,28 +141,13 @@ def _name_systems(by_file: Mapping[str, Mapping[str, RankedRows]]) -> dict[str, 
     }
 
 
-def _run(rows: RankedRows, pairs: PairFile, order_by: str) -> Run:
-    prediction = files.numbers(rows.table, "prediction")
-    if prediction is not None:
-        prediction = np.where(np.isinf(prediction), np.nan, prediction)
-    rise = rising(rows) if order_by == "auto" else None
-    unusual = files.unusual_score(rows) if order_by == "auto" else None
-    order = rows.merit, rows.ordered_by, rows.rank
-    return Run(pairs, *order, prediction, rows.misranked, rise, unusual)
-
-
 def _clicked(table: Table, pairs: PairFile) -> PairFile:
-    click = files.numbers(table, "click")
+    click = table.numbers("click")
     if click is None:
         return pairs
     if not (click > 0).any():
         raise InputError(f"{table.label} has no clicks: its click column is 0 throughout.")
     return PairFile(pairs.label, pairs.user[click > 0], pairs.item[click > 0])
-
-
-def _items(table: Table, codes: Ints) -> ItemFile:
-    category = pd.Categorical(table.frame["category"]) if "category" in table.frame else None
-    return ItemFile(table.label, codes, category)
 
 
 def _align(role: str, main: Sequence[Table], extra: Sequence[Table]) -> tuple[list[Ints], Array]:
@@ -260,7 +241,7 @@ class Scoring:
             timed = Judgements.of_time_spent(truth.user, truth.item, shape, inputs.time_spent)
         self.judged: Bools = np.bincount(pairs.user, minlength=shape[0]) > 0
         self.warm: Bools = history.n_relevant[owner] > 0
-        stock = inputs.items.item if inputs.items else np.append(history.item, answers.item)
+        stock = inputs.listed if inputs.items else np.append(history.item, answers.item)
         study = MetricSettings()
         self.holdout = Holdout(
             answers=answers,
@@ -302,10 +283,9 @@ class Scoring:
         """A sparse matrix of each item's categories, of which `|` separates several."""
         from scipy.sparse import csr_matrix
 
-        items = self.inputs.items
-        assert items is not None
-        assert items.category is not None
-        names = pd.Series(items.category.astype(object), items.item).dropna()
+        assert self.inputs.items
+        category = self.inputs.items.frame["category"]
+        names = pd.Series(category.to_numpy(object), self.inputs.listed).dropna()
         names = names.str.split("|").explode().str.strip()
         names = names[names != ""]
         tag, distinct = pd.factorize(names)

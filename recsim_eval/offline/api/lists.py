@@ -15,9 +15,11 @@ from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.jit import helper, kernel
+from recsim_eval.offline.api.files import unusual_score
 from recsim_eval.offline.api.inputs import Run, Scoring
 from recsim_eval.offline.hits import Hits, Judgements, shuffled_hits
 from recsim_eval.offline.system import Holdout, System
+from recsim_eval.readers.ranked_lists import rising
 
 MAX_PLACES = 200_000_000
 _FEW = 64  # up to this many scores, comparing all with all beats a sort, which has to branch
@@ -52,7 +54,7 @@ class TopRows:
     @cached_property
     def tied(self) -> Bools:
         """Whether each place ties with the one above it."""
-        merit = self.run.merit[self.row]
+        merit = self.run.rows.merit[self.row]
         tied: Bools = (merit == np.roll(merit, 1)) & (self.rank > 1)
         return tied
 
@@ -85,17 +87,18 @@ class TopRows:
 def rank_rows(run: Run, deepest: float, holdout: Holdout) -> TopRows:
     """A tie goes to the item of higher priority, then to the earlier row."""
     answers, conventions = holdout.answers, holdout.conventions
-    _check_direction(run, answers)
-    depth = int(min(deepest, len(run.merit)))
+    if not run.order_is_stated:
+        _check_direction(run, answers)
+    depth = int(min(deepest, len(run.rows.merit)))
     priority = holdout.priority * (conventions.ties != "row")
-    n_users, n_rows = answers.n_users, len(run.merit)
+    n_users, n_rows = answers.n_users, len(run.rows.merit)
     user, item = _unsigned(run.pairs.user), _unsigned(run.pairs.item)
     bounds, order = np.zeros((n_users, 2), np.int64), np.empty(n_rows, np.uint32)
     group_rows(user, bounds, order)
     offsets, tally = np.zeros(n_users + 1, np.int64), np.zeros((3, n_users), np.int64)
     row, pair = np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
     select_rows(
-        (bounds, order, item, _frozen(run.merit, np.float64), priority.astype(np.int64)),
+        (bounds, order, item, _frozen(run.rows.merit, np.float64), priority.astype(np.int64)),
         _item_sets(answers),
         _item_sets(holdout.seen),
         conventions.seen == "remove",
@@ -111,22 +114,23 @@ def _check_direction(run: Run, answers: Judgements) -> None:
 
     The relevant items settle it: a model that has learnt anything puts them high in its lists.
     """
-    if run.rise is None and run.unusual_score is None:
+    rise, unusual = rising(run.rows), unusual_score(run.rows)
+    if rise is None and unusual is None:
         return
     user, width = run.pairs.user.astype(np.int64), answers.n_items
     wanted = (answers.user * width + answers.item)[answers.relevant]
-    lists = pd.Series(run.merit).groupby(user)
+    lists = pd.Series(run.rows.merit).groupby(user)
     height = (lists.rank() - (lists.transform("size") + 1) / 2).to_numpy()  # above the middle
     height = height[np.isin(user * width + run.pairs.item, wanted)]
-    if run.rise and (run.rise.counts or height.sum() <= 0):
+    if rise and (rise.counts or height.sum() <= 0):
         raise InputError(
-            f"{run.rise.text} If each list's first row is its best, pass --order-by row. If that "
-            f"is its worst, pass --order-by {run.ordered_by}."
+            f"{rise.text} If each list's first row is its best, pass --order-by row. If that "
+            f"is its worst, pass --order-by {run.rows.ordered_by}."
         )
-    if run.unusual_score and height.sum() < -Z_95 * np.sqrt(height @ height):
+    if unusual and height.sum() < -Z_95 * np.sqrt(height @ height):
         raise InputError(
-            f'{run.pairs.label}: relevant items have low values of "{run.unusual_score}", as they '
-            f"would of a distance. If lower is better, pass --column rank={run.unusual_score} in "
+            f'{run.pairs.label}: relevant items have low values of "{unusual}", as they '
+            f"would of a distance. If lower is better, pass --column rank={unusual} in "
             "place of score; if higher is, pass --order-by score."
         )
 
@@ -176,13 +180,13 @@ def _finder(lists: TopRows, n_pairs: int, shuffled: bool) -> Callable[[Judgement
 
 def _predictions(run: Run, answers: Judgements) -> Floats | None:
     """For each pair of the truth, or NaN. Of several for one pair, the highest counts."""
-    if run.prediction is None:
+    if (prediction := run.prediction) is None:
         return None
     keys = answers.user * answers.n_items + answers.item
     asked = run.pairs.user.astype(np.int64) * answers.n_items + run.pairs.item
     pair = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
     rated, values = keys[pair] == asked, np.full(len(keys), np.nan)
-    np.fmax.at(values, pair[rated], run.prediction[rated])
+    np.fmax.at(values, pair[rated], prediction[rated])
     return values
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Literal
 
 from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import kept_for_the_result, warn
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.offline import conventions as options
-from recsim_eval.offline.api.counts import count_cases
 from recsim_eval.offline.api.inputs import MetricFiles, Scoring, read_inputs
 from recsim_eval.offline.api.lists import as_system, rank_rows
-from recsim_eval.offline.api.result import MetricsResult, collect
+from recsim_eval.offline.api.result import MetricsResult, collect, count_cases
 from recsim_eval.offline.conventions import CHECKS
 from recsim_eval.offline.registry import METRICS, CustomMetric, Need, OfflineMetric, UserMetric
 from recsim_eval.offline.scorecard import MetricAtK, Scorecard, at_cutoffs
 from recsim_eval.offline.spec import check_metric_name
+from recsim_eval.readers.options import as_list, as_names
 from recsim_eval.readers.table import Source
 from recsim_eval.results.folder import paths_in
 from recsim_eval.results.verdict import check_overruled
@@ -90,16 +90,19 @@ def metrics(
     )  # fmt: skip
     if not isinstance(min_relevance, Real) or not isfinite(min_relevance):
         raise InputError(f"--min-relevance must be a finite number, not {min_relevance!r}.")
-    cutoffs, own = parse_cutoffs(k), load_custom(custom or {})
-    names = parse_names(only, own)
+    cutoffs, own = _cutoffs(k), _load_custom(custom or {})
+    names = as_names(only)
+    for name in names:
+        if name not in METRICS | own:
+            raise InputError(f'"{name}" is not a metric. {suggest(name, METRICS | own)}')
     overruled = check_overruled(overrule, CHECKS)
     if order_by == "score":
         overruled.append("misranked")
-    scores_ratings = names is None or not {"rmse", "mae"}.isdisjoint(names)
+    scores_ratings = not names or not {"rmse", "mae"}.isdisjoint(names)
     with kept_for_the_result() as notices:
         given = _by_name(recs), truth, train, items, columns or {}
         inputs = read_inputs(*given, order_by, scores_ratings)
-        wanted = choose_metrics(cutoffs, names, own, inputs)
+        wanted = _choose_metrics(cutoffs, names, own, inputs)
         context = Scoring(inputs, conventions, float(min_relevance))
     cards, counts = {}, {}
     for name, run in inputs.runs.items():
@@ -123,8 +126,8 @@ def _by_name(recs: Source | Mapping[str, Source]) -> Mapping[str, Source]:
     return {str(name): source for name, source in given.items()}
 
 
-def parse_cutoffs(k: object) -> tuple[float, ...]:
-    given: list[Any] = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+def _cutoffs(k: object) -> tuple[float, ...]:
+    given = as_list(k)
     for one in given:
         whole = isinstance(one, Integral) and not isinstance(one, bool)
         if not (1 <= int(one) <= MAX_K if whole else one == "all"):
@@ -137,7 +140,7 @@ def parse_cutoffs(k: object) -> tuple[float, ...]:
     return tuple(cutoffs)
 
 
-def load_custom(custom: Mapping[str, UserMetric | type]) -> dict[str, OfflineMetric]:
+def _load_custom(custom: Mapping[str, UserMetric | type]) -> dict[str, OfflineMetric]:
     loaded = {}
     for name, metric in custom.items():
         try:
@@ -149,29 +152,19 @@ def load_custom(custom: Mapping[str, UserMetric | type]) -> dict[str, OfflineMet
     return loaded
 
 
-def parse_names(only: str | Iterable[str] | None, custom: Iterable[str]) -> list[str] | None:
-    if only is None:
-        return None
-    names, known = [only] if isinstance(only, str) else list(only), [*METRICS, *custom]
-    for name in names:
-        if name not in known:
-            raise InputError(f'"{name}" is not a metric. {suggest(str(name), known)}')
-    return names
-
-
-def choose_metrics(
+def _choose_metrics(
     cutoffs: Sequence[float],
-    only: list[str] | None,
+    only: list[str],
     custom: dict[str, OfflineMetric],
     inputs: MetricFiles,
 ) -> list[MetricAtK]:
     """Every metric that these inputs allow, or those named, which the inputs must then allow."""
-    predicts = any(run.prediction is not None for run in inputs.runs.values())
+    predicts = any("prediction" in run.rows.table.frame for run in inputs.runs.values())
     met = {
         None: True,
         Need.TRAINING: inputs.train is not None,
         Need.CATALOGUE: inputs.train is not None or inputs.items is not None,
-        Need.CATEGORIES: inputs.items is not None and inputs.items.category is not None,
+        Need.CATEGORIES: inputs.items is not None and "category" in inputs.items.frame,
         Need.PREDICTIONS: predicts and inputs.grade is not None,
         Need.TIME_SPENT: inputs.time_spent is not None,
     }

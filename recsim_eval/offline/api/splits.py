@@ -4,7 +4,7 @@ A `Log` gives two logs. A DataFrame gives two selections of its own rows. A file
 of events or lists, gives two DataFrames with a row per item and the original ids.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from functools import partial
 from numbers import Real
@@ -13,14 +13,13 @@ from typing import Literal, get_args, overload
 import numpy as np
 import pandas as pd
 
-from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.errors import InputError, suggest
-from recsim_eval.core.log import Log, build_log, usual_span
+from recsim_eval.core.log import Log, usual_span
 from recsim_eval.core.notices import warn
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.splits import LeaveLastOut, Split, Temporal, split_at
 from recsim_eval.readers.features import ITEM_FACTS
-from recsim_eval.readers.logs import read_log
+from recsim_eval.readers.logs import read_log, read_log_with_slates
 from recsim_eval.readers.names import find_header, usual_names
 from recsim_eval.readers.table import Field, Source, read_table
 
@@ -28,16 +27,7 @@ _Frames = tuple[pd.DataFrame, pd.DataFrame]
 _Columns = Mapping[str, str] | None
 _Ties = Literal["random", "row"]
 _Moment = str | date | float | None
-_FIELDS = {
-    **dict.fromkeys(("user", "session", "slate"), Field("id", required=False, blanks=True)),
-    "item": Field("id"),
-    "time": Field("time"),
-    "click": Field("number", required=False, blanks=True),
-}
-_UNUSED = (
-    "propensity", "conversion", "conversion_time", "revenue", "rating", "weight", "time_spent",
-    *ITEM_FACTS,
-)  # fmt: skip
+_UNUSED = ("propensity", "conversion", "conversion_time", "rating", "weight", "time_spent")
 _YEAR_1971, _YEAR_2200 = 365, 84_006  # in days since 1970
 
 
@@ -149,49 +139,37 @@ def _last_clicks(ties: _Ties, log: Log) -> Split:
 def _split(
     source: Source | Log, split: Callable[[Log], Split], columns: _Columns, needs: tuple[str, ...]
 ) -> tuple[Log, Log] | _Frames:
-    if isinstance(source, Log):
-        return split(_read(source, columns, needs))
     if isinstance(source, pd.DataFrame):
-        # Its own rows come back, so what the split does not look at may hold anything.
-        unused = dict.fromkeys(_UNUSED, "none")
-        if "user" not in needs:  # a cut in time is the same whichever rows are clicks
-            unused |= dict.fromkeys(_absent(source, columns, "click", "event", "quantity"), "none")
-        returned = _returns(source, columns)
-        if returned.any():  # so that the log is read without them
-            del unused["revenue"]
-        lean = _read(source, {**(columns or {}), **unused}, needs)
-        rows = source if len(source) == len(lean) else source[~returned]
-        outline = _outline(rows, lean, columns)
-        if outline and ("user" not in needs or outline[1].n_users == lean.n_users):
-            slate, (train, test) = outline[0], split(outline[1])
-            return rows[np.isin(slate, train.slates.id)], rows[np.isin(slate, test.slates.id)]
-    log = _read(source, columns, needs)
+        unused = dict.fromkeys(_unused_roles(source, columns or {}, needs), "none")
+        log, slates = read_log_with_slates(source, {**(columns or {}), **unused})
+        if slates is not None:
+            train, test = split(_with_roles(log, needs))
+            return source[np.isin(slates, train.slates.id)], source[np.isin(slates, test.slates.id)]
+    log = _with_roles(read_log(source, columns=columns), needs)
     train, test = split(log)
+    if isinstance(source, Log):
+        return train, test
     return _to_frame(train, _is_dated(log)), _to_frame(test, _is_dated(log))
 
 
-def _absent(frame: pd.DataFrame, columns: _Columns, *roles: str) -> list[str]:
-    """The roles for which no column is named, or has a usual name."""
+def _unused_roles(
+    frame: pd.DataFrame, columns: Mapping[str, str], needs: tuple[str, ...]
+) -> Iterator[str]:
+    """A DataFrame's own rows come back, so what the split does not look at may hold anything."""
+    yield from (*_UNUSED, *ITEM_FACTS)
+    revenue = {"revenue": Field("number", False, blanks=True, spare=True)}
+    if not (read_table(frame, revenue, columns=columns).frame < 0).any(axis=None):
+        yield "revenue"  # it marks no returns
+    if "user" in needs:
+        return
+    # A cut in time is the same whichever rows are clicks, so there is no need to ask.
     headers = [str(name) for name in frame.columns]
-    return [
-        role
-        for role in roles
-        if role not in (columns or {})
-        and find_header(headers, [*usual_names(role), *usual_names(f"{role}s")], "the log") is None
-    ]
+    for role in {"click", "event", "quantity"} - columns.keys():
+        if find_header(headers, [*usual_names(role), *usual_names(f"{role}s")], "the log") is None:
+            yield role
 
 
-def _returns(frame: pd.DataFrame, columns: _Columns) -> Bools:
-    """The rows with a negative quantity or revenue."""
-    amounts = dict.fromkeys(
-        ("quantity", "revenue"), Field("number", False, blanks=True, spare=True)
-    )
-    found = read_table(frame, amounts, columns=columns).frame
-    return (found < 0).any(axis=1).to_numpy() if len(found) else np.zeros(len(frame), bool)
-
-
-def _read(source: Source | Log, columns: _Columns, needs: tuple[str, ...]) -> Log:
-    log = read_log(source, columns=columns)
+def _with_roles(log: Log, needs: tuple[str, ...]) -> Log:
     for role in needs:
         if role in log.missing:
             raise InputError(
@@ -199,34 +177,6 @@ def _read(source: Source | Log, columns: _Columns, needs: tuple[str, ...]) -> Lo
                 f'If it has another name, pass columns={{"{role}": "HEADER"}}.'
             )
     return log
-
-
-def _outline(source: pd.DataFrame, log: Log, columns: _Columns) -> tuple[Ints, Log] | None:
-    """Each row's slate, and a log with those ids that splits as the real one does.
-
-    None if the rows are not the log's own, as when they are events or hold lists.
-    """
-    if len(source) != len(log):
-        return None
-    frame = read_table(source, _FIELDS, columns=columns).frame
-    owners = [role for role in ("user", "session") if role in frame]
-    keys = [*owners, "slate" if "slate" in frame else "time"]
-    slate: Ints = np.arange(len(frame))
-    if log.n_slates < len(log):
-        slate = frame.groupby(keys, observed=True, dropna=False).ngroup().to_numpy()
-    item, user_ids = frame["item"].cat, None
-    given = {"item": item.codes.to_numpy(), "slate": slate, "time": frame["time"].to_numpy()}
-    if owners:
-        user, visit = (pd.factorize(frame[role])[0] for role in (owners[0], owners[-1]))
-        visit = np.where(visit < 0, len(frame) + slate, visit)
-        given["user"] = pd.factorize(np.where(user < 0, len(frame) + visit, user))[0]
-        firsts = np.unique(given["user"], return_index=True)[1]
-        user_ids = frame[owners[0]].to_numpy(object)[firsts]
-    if "click" in frame:
-        given["click"] = frame["click"].to_numpy() > 0
-    outline = build_log(given, user_ids, item.categories.to_numpy(object))
-    sizes = [(len(one), one.n_slates, len(one.clicks.row)) for one in (outline, log)]
-    return (slate, outline) if sizes[0] == sizes[1] else None
 
 
 def _is_dated(log: Log) -> bool:
