@@ -233,9 +233,9 @@ class Comparison:
         p_value = np.maximum(self.p_value, two_sided_p(self.difference, *self._pooled))
         return np.where(self.few_events, np.nan, p_value)
 
-    def difference_interval(self, alpha: float = 0.05) -> tuple[Floats, Floats]:
+    def difference_interval(self) -> tuple[Floats, Floats]:
         error, dof = self.error_and_dof
-        half = stdtrit(dof, 1 - alpha / 2) * error
+        half = stdtrit(dof, 0.975) * error
         return self.difference - half, self.difference + half
 
     @cached_property

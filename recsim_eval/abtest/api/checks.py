@@ -81,14 +81,15 @@ class RowTest:
         ]
 
     @cached_property
-    def stages(self) -> list[Ints]:
+    def stages(self) -> list[Bools]:
         """The rows in which to look for a pattern: in a large file, those of some units first."""
         unit = self.units.events.unit
+        every = np.ones(len(unit), bool)
         if len(unit) <= 2 * _SAMPLED_ROWS:
-            return [np.arange(len(unit))]
+            return [every]
         chosen = np.random.default_rng(0).random(len(self.units)) < _SAMPLED_ROWS / len(unit)
         chosen[unit[0]] = True
-        return [np.flatnonzero(chosen[unit]), np.arange(len(unit), dtype=np.int32)]
+        return [chosen[unit], every]
 
     @cached_property
     def groupings(self) -> list[_Grouping]:
@@ -96,8 +97,13 @@ class RowTest:
             _Grouping(column, level)
             for rows in self.units.files
             for column in rows.unread
+            if rows is not self.units.events or not self._varies_within_units(column)
             if (level := self.units.per_unit(rows, column.codes)) is not None
         ]
+
+    def _varies_within_units(self, column: Unread) -> bool:
+        unit = combine(self.units.events.unit[self.stages[0]])
+        return bool(combine(unit, column.only(self.stages[0]).codes).max() > unit.max())
 
     def check(self, name: str, found: Found) -> Check:
         return self.design.check(name, *next(found, ("", "")))
@@ -271,10 +277,10 @@ def _possible_strata(test: RowTest) -> Iterator[tuple[str, Array, bool]]:
     """Each column's header and value for each unit, and whether that is the day of a first row."""
     units, table = test.units, test.units.roster.table
     for column, level in test.groupings:
-        if column.is_label and len(column.values) <= FEW_VALUES:
+        if column.is_label and len(column.texts) <= FEW_VALUES:
             yield column.header, level, False
     for role in (role for role in table.frame.columns if role.startswith("segment ")):
-        own = units.per_unit(units.roster, table.frame[role].cat.codes.to_numpy())
+        own = units.per_unit(units.roster, table.codes(role))
         if own is not None:
             yield str(table.roles[role]), own, False
     if _entry_days(units) is None:

@@ -18,7 +18,7 @@ from recsim_eval.abtest.api.checks import (
 )
 from recsim_eval.abtest.api.units import UnitRows, Unread, parts
 from recsim_eval.abtest.lifts import FEW_EVENTS, estimate_means
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.wording import p_value
 from recsim_eval.readers.names import listed, words
@@ -58,11 +58,9 @@ def _mixed_rows(test: RowTest) -> Found:
     levels = {id(column): level for column, level in test.groupings}
     for file in test.units.files:
         for column in file.unread:
-            is_few = len(column.texts) == len(column.values)
-            if not (is_few and (column.is_label or column.kind == "whole")):
+            if not (column.has_few and (column.is_label or column.kind == "whole")):
                 continue
-            used = (np.bincount(column.codes, minlength=len(column.values)) > 0) & ~column.blank
-            values, level = np.array(column.texts)[used].tolist(), levels.get(id(column))
+            values, level = np.array(column.texts)[~column.blank].tolist(), levels.get(id(column))
             if len(values) < 2:
                 continue
             problem = _named_tests(test, file, column, values)
@@ -205,18 +203,16 @@ def _repeated_rows(test: RowTest) -> Found:
                 )
 
 
-def _copies(test: RowTest, metric: PerRow, rows: Ints) -> Iterator[tuple[str, Ints]]:
+def _copies(test: RowTest, metric: PerRow, stage: Bools) -> Iterator[tuple[str, Ints]]:
     """Each key under which rows repeat a value more than chance would, and the later rows."""
-    events, own = test.units.events, np.arange(len(rows))
-    unit, counted = events.unit[rows], metric.numerator[rows] != 0
+    events, rows = test.units.events.only(stage), np.flatnonzero(stage)
+    unit, own, counted = events.unit, np.arange(len(rows)), metric.numerator[rows] != 0
     value = combine(metric.numerator[rows])
     chance_differs = 1 - (np.bincount(value) / len(rows))[value]
-    numbers = (
-        each.to_numpy()[rows] for _, each in events.table.frame.select_dtypes("float").items()
-    )
-    whole = combine(unit, *numbers, *(column.codes[rows] for column in events.unread))
+    numbers = events.table.frame.select_dtypes("float").to_numpy().T
+    whole = combine(unit, *numbers, *(column.codes for column in events.unread))
 
-    for key, group, one_event in _keys(events, rows, whole, test.experiment.arm[unit]):
+    for key, group, one_event in _keys(events, whole, test.experiment.arm[unit]):
         first = _first_of(group)
         later, same = first != own, value == value[first]
         tried = later & counted[first]
@@ -236,13 +232,12 @@ def _first_of(group: Ints) -> Ints:
     return first
 
 
-def _keys(events: UnitRows, rows: Ints, whole: Ints, arm: Ints) -> Iterator[tuple[str, Ints, bool]]:
+def _keys(events: UnitRows, whole: Ints, arm: Ints) -> Iterator[tuple[str, Ints, bool]]:
     """The ways to group a unit's rows, and whether each group is plainly one event.
 
     That matters for a count of events, which is 1 on every row, and so says nothing of copies.
     """
-    unit = events.unit[rows]
-    by_unit = combine(unit)
+    unit, by_unit = events.unit, combine(events.unit)
 
     def only_copies_share(group: Ints) -> bool:
         if group.max() != whole.max() or group.max() == by_unit.max():
@@ -251,19 +246,19 @@ def _keys(events: UnitRows, rows: Ints, whole: Ints, arm: Ints) -> Iterator[tupl
         return bool(np.any(np.bincount(arm, share == 1) > 0.7 * np.bincount(arm, share)))
 
     for column in events.unread:
-        codes, owner = column.codes[rows], np.zeros(len(column.values), unit.dtype)
+        codes, owner = column.codes, np.zeros(len(column.values), unit.dtype)
         owner[codes] = unit
         known = ~column.blank[codes]
         within_units = np.sum(known & (owner[codes] != unit)) < 0.01 * known.sum()
         if within_units and column.kind in ("text", "whole"):
-            group = combine(unit, np.where(known, codes, len(owner) + np.arange(len(rows))))
+            group = combine(unit, np.where(known, codes, len(owner) + np.arange(len(unit))))
             named = {*words(column.header)}
             one_event = bool(named & {"event", "insert", "message"}) or (
                 only_copies_share(group) and not named & {"session", "visit"}
             )
             yield f'with the same "{column.header}"', group, one_event
     for header, times in events.times().items():
-        group, to_the_second = combine(unit, times[rows]), np.rint(times[rows] * 86_400) % 60 > 0
+        group, to_the_second = combine(unit, times), np.rint(times * 86_400) % 60 > 0
         one_event = bool(to_the_second.any()) and only_copies_share(group)
         yield f'with the same unit and "{header}"', group, one_event
     yield "of the same unit", by_unit, False
@@ -289,9 +284,9 @@ def _running_totals(test: RowTest) -> Found:
                 )
 
 
-def _totals(events: UnitRows, metric: PerRow, times: Floats | None, rows: Ints) -> Ints | None:
+def _totals(events: UnitRows, metric: PerRow, times: Floats | None, stage: Bools) -> Ints | None:
     """Each unit's last row, if the metric is a running total."""
-    unit = events.unit[rows]
+    rows, unit = np.flatnonzero(stage), events.unit[stage]
     rows = rows[
         np.argsort(unit, kind="stable") if times is None else np.lexsort((times[rows], unit))
     ]

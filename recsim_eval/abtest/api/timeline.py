@@ -94,7 +94,7 @@ def _assignment_times(units: Units) -> tuple[dict[str, Floats], bool]:
         names += usual_names("time")
     for column in roster.unread:
         if event_times and column.kind == "time" and is_among(column.header, ASSIGNMENT_TIMES):
-            column.days()  # Unlike any other column, this one must be readable.
+            _ = column.days  # Unlike any other column, this one must be readable.
     times = {
         header: days
         for header, days in roster.times().items()
@@ -119,11 +119,11 @@ def _event_times(units: Units) -> dict[str, Floats]:
     for name in usual_names("time"):
         for other in others:
             if is_among(other.header, [name]):
-                return {other.header: other.days()}
+                return {other.header: other.days}
     return {
         other.header: times
         for other in others
-        if np.any((times := other.days()) > units.earliest(events, times)[events.unit])
+        if np.any((times := other.days) > units.earliest(events, times)[events.unit])
     }
 
 

@@ -15,12 +15,14 @@ from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import collecting
 from recsim_eval.readers.ids import align_ids
-from recsim_eval.readers.names import fold, usual_names, words
+from recsim_eval.readers.names import fold, no_such_column, usual_names, words
 from recsim_eval.readers.numbers import FALSE, TRUE, Marks
 from recsim_eval.readers.options import check_where, stated
 from recsim_eval.readers.sheet import (
     NO_VALUE,
+    Cells,
     Column,
+    chunks_of,
     distinct,
     flags,
     is_text,
@@ -108,13 +110,13 @@ def read_named(source: Source, fields: dict[str, Field], label: str, others: boo
     return read_table(source, fields, columns=named, label=label, keep_others=others)
 
 
-def _require(source: Source, tables: Sequence[Table], kind: str, formulas: Sequence[str]) -> None:
+def _require(tables: Sequence[Table], kind: str, formulas: Sequence[str]) -> None:
+    """Refuse a formula that no table has, by a column that the first lacks."""
     for formula in formulas:
         if not any(roles_of(table, kind, formula) for table in tables):
             headers = [formula] if kind == "segment" else parts(formula)
-            fields = {role(kind, h): Field("id", names=(h,), blanks=True) for h in headers}
-            read_named(source, fields, tables[0].label)
-            raise InputError(f'{tables[0].label} has no column for the {kind} "{formula}".')
+            absent = next(h for h in headers if role(kind, h) not in tables[0].frame)
+            raise no_such_column(tables[0].label, absent, tables[0].headers)
 
 
 def is_among(header: str, names: Sequence[str]) -> bool:
@@ -135,8 +137,24 @@ class Unread:
     """A column that the analysis does not name, but which may show that it is not valid."""
 
     header: str
-    codes: Ints  # each row's place among the values
-    values: pa.Array
+    cells: Cells
+
+    @cached_property
+    def _coded(self) -> tuple[Ints, pa.Array]:
+        """This is slow for a long column of times or ids, where some rows usually say enough."""
+        return distinct(self.cells)
+
+    @property
+    def codes(self) -> Ints:
+        """Each row's place among the values."""
+        return self._coded[0]
+
+    @property
+    def values(self) -> pa.Array:
+        return self._coded[1]
+
+    def only(self, kept: Bools) -> "Unread":
+        return self if kept.all() else Unread(self.header, self.cells.filter(kept))
 
     @cached_property
     def blank(self) -> Bools:
@@ -147,8 +165,14 @@ class Unread:
 
     @cached_property
     def texts(self) -> list[str]:
-        """The first values, which are all of them in a column of few."""
-        return list(self.values[:_PROBE].cast(pa.string()).fill_null("").to_pylist())
+        """The first `_PROBE` values, or all of them if the column `has_few`."""
+        first = distinct(self.cells[: 10 * _PROBE])[1]
+        values = first if len(first) >= _PROBE else self.values
+        return list(values[:_PROBE].cast(pa.string()).fill_null("").to_pylist())
+
+    @property
+    def has_few(self) -> bool:
+        return len(self.texts) < _PROBE
 
     @cached_property
     def kind(self) -> Literal["time", "flag", "whole", "fraction", "text"]:
@@ -176,15 +200,15 @@ class Unread:
         last = words(self.header)[-1:]
         return is_among(self.header, usual_names("time")) or last in (["day"], ["week"], ["date"])
 
+    @cached_property
     def days(self) -> Floats:
         """Each row's time, with NaN for a blank."""
-        return self._days[self.codes]
-
-    @cached_property
-    def _days(self) -> Floats:
-        column = Column(self.header, self.values, lambda _: "In a column that was not named")
+        are_times = pa.types.is_timestamp(self.cells.type)
+        cells = self.cells if are_times else self.values
+        column = Column(self.header, cells, lambda _: "In a column that was not named")
         with collecting():
-            return read_times(column, True, Marks(), [])
+            days = read_times(column, True, Marks(), [])
+        return days if are_times else days[self.codes]
 
 
 def _unread(table: Table) -> list[Unread]:
@@ -194,10 +218,8 @@ def _unread(table: Table) -> list[Unread]:
             cells = column.cells
             if is_text(cells.type) and matches(whole(cells[:1]), r"^\d{4}-\d\d-").any():
                 # As times, they are far quicker to compare and to read.
-                cells = join_chunks(
-                    [plain_times(part) for part in getattr(cells, "chunks", [cells])]
-                )
-            other = Unread(header, *distinct(cells))
+                cells = join_chunks([plain_times(part) for part in chunks_of(cells)])
+            other = Unread(header, cells)
             if len(other.texts) > 1 or (other.kind == "time" and not other.blank.all()):
                 found.append(other)
     return found
@@ -212,14 +234,10 @@ class UnitRows:
     unread: Sequence[Unread]
 
     def only(self, kept: Bools) -> "UnitRows":
-        """Messages still name a row by its place in the file."""
-        rows, table = np.flatnonzero(kept), self.table
-        frame = table.frame.iloc[rows].reset_index(drop=True)
-        return UnitRows(
-            replace(table, frame=frame, where=lambda row: table.where(int(rows[row]))),
-            self.unit[rows],
-            [replace(other, codes=other.codes[rows]) for other in self.unread],
-        )
+        if kept.all():
+            return self
+        unread = [column.only(kept) for column in self.unread]
+        return UnitRows(self.table.only(kept), self.unit[kept], unread)
 
     def times(self) -> dict[str, Floats]:
         """Every column of times by its header: the one that was named, and then the unread."""
@@ -227,7 +245,7 @@ class UnitRows:
         found = {str(roles["time"]): frame["time"].to_numpy()} if "time" in frame else {}
         for other in self.unread:
             with suppress(InputError):
-                found |= {other.header: other.days()} if other.kind == "time" else {}
+                found |= {other.header: other.days} if other.kind == "time" else {}
         return found
 
 
@@ -246,13 +264,12 @@ class Units:
         fields = _unit_fields(wanted, arm_required=assignments is None, time_required=True)
         fields |= _formula_fields("metric", wanted.metrics)
         tables = [read_named(data, fields, "the DataFrame", others=True)]
-        _require(data, tables, "metric", wanted.metrics)
+        _require(tables, "metric", wanted.metrics)
         if assignments is not None:
             fields = _unit_fields(wanted, arm_required=True, time_required=False)
             tables.insert(0, read_named(assignments, fields, "the assignments", others=True))
-        source = data if assignments is None else assignments
-        _require(source, tables, "covariate", wanted.covariates)
-        _require(source, tables, "segment", wanted.segments)
+        _require(tables, "covariate", wanted.covariates)
+        _require(tables, "segment", wanted.segments)
         check_where()
         if wanted.unit is None:
             codes: list[Ints] = [np.arange(len(tables[0].frame))]
@@ -298,7 +315,7 @@ class Units:
     def earliest(self, rows: UnitRows, times: Floats) -> Floats:
         """Infinite for a unit with no time."""
         first = np.full(len(self), np.inf)
-        np.minimum.at(first, rows.unit, np.nan_to_num(times, nan=np.inf))
+        np.fmin.at(first, rows.unit, times)
         return first
 
     def __len__(self) -> int:
@@ -352,11 +369,10 @@ class Units:
 
     def segments(self, header: str) -> dict[str, Bools]:
         rows, _ = self._holder("segment", header)
-        column = rows.table.frame[name := role("segment", header)].cat
-        codes = column.codes.to_numpy()
+        codes = rows.table.codes(name := role("segment", header))
         level = self._constant(rows, name, np.where(codes < 0, np.nan, codes))
         level = np.nan_to_num(level, nan=-1).astype(int)
-        texts = [*column.categories, "(blank)"]
+        texts = [*rows.table.frame[name].cat.categories, "(blank)"]
         if len(used := np.unique(level)) > MOST_SEGMENTS:
             raise InputError(
                 f'{rows.table.label}: the segment "{header}" has {len(used):,} values, and the '
