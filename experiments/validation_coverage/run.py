@@ -1,7 +1,7 @@
 """Gives `validate` generated histories whose truth is known. See README.md."""
 
 import sys
-import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,15 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import harness
 
-import recsim_eval
+from recsim_eval.validation.agreement import lead_over
+from recsim_eval.validation.judgement import judge
+from recsim_eval.validation.sheet import choose_columns, read_past_tests
 
 CORRELATIONS = {"0": 0.0, "0.5": 0.5, "0.9": 0.9}
 USELESS = [f"useless {number}" for number in range(20)]
 MEAN_LIFT = 0.3
 FALSE_FIND, FALSE_LEAD = "A useless metric of 20 predicts", "One of two equals leads"
+TRUE_FIND = "A metric with 0.5 predicts, of 3"
 
 
 def history(rng, tests, boldness):
@@ -39,58 +42,61 @@ def history(rng, tests, boldness):
     return pd.DataFrame({"test": test, **deltas, **online})
 
 
-def validate(sheet, metrics, **options):
-    with warnings.catch_warnings(action="ignore", category=recsim_eval.DataWarning):
-        return recsim_eval.validate(
-            sheet, offline=metrics, online="lift", se={"lift": "se"}, test="test", **options
-        )
+def judged(sheet, metrics):
+    """`validate`'s fits and verdicts. Its tables would take five times as long to make."""
+    columns = choose_columns(metrics, "lift", {"lift": "se"}, {}, {}, "test", ())
+    return {pair.metric: pair for pair in judge(read_past_tests(sheet, columns), ())[0]}
 
 
 def measure(rng, tests, boldness, hunt):
     sheet = history(rng, tests, boldness)
     size = np.exp(rng.normal(-(boldness**2), boldness))
     delta = size * rng.normal()
-    result = validate(sheet, list(CORRELATIONS), predict=dict.fromkeys(CORRELATIONS, delta))
-    fits, lifts = result.agreement.set_index("metric"), result.predictions.set_index("metric")
+    fits = judged(sheet, list(CORRELATIONS))
     found = {}
     for name, rho in CORRELATIONS.items():
-        low, high = fits.loc[name, ["correlation_low", "correlation_high"]]
+        _, low, high = fits[name].line.correlation()
         found[f"Correlation of {name}"] = low <= rho <= high
     for name, rho in CORRELATIONS.items():
-        ends = lifts.loc[name, ["lift_low", "lift_high"]].to_numpy(float)
+        ends = fits[name].line.lift(delta)[1:]
         below = stats.norm.cdf(ends, MEAN_LIFT + rho * delta, size * np.sqrt(1 - rho**2))
         found[f"Predicted lift, at {name}"] = below[1] - below[0]
     for name, rho in CORRELATIONS.items():
         plain = np.arctanh(sheet[name].corr(sheet["lift"])) - np.arctanh(rho)
         found[f"Baseline: correlation of {name}"] = abs(plain) < 1.96 / np.sqrt(len(sheet) - 3)
-    found["A metric with 0.5 predicts, of 3"] = fits.loc["0.5", "verdict"] == "predicts"
-    found[FALSE_LEAD] = validate(sheet, ["0.5", "equal"]).comparisons["lead_low"].item() > 0
+    found[TRUE_FIND] = fits["0.5"].verdict == "predicts"
+    one = fits["0.5"].sample
+    lead = lead_over(one, replace(one, gain=sheet["equal"].to_numpy())).lead
+    found[FALSE_LEAD] = not lead.low <= 0 <= lead.high
     if hunt:
-        found[FALSE_FIND] = (validate(sheet, USELESS).agreement["verdict"] == "predicts").any()
+        found[FALSE_FIND] = any(x.verdict == "predicts" for x in judged(sheet, USELESS).values())
     return found
 
 
 def experiment(study):
     sizes, hunts = study.setting("tests"), study.setting("hunts")
-    cases = {f"{tests} tests": (tests, 0) for tests in sizes} | {"Harder": (sizes[0], 0.7)}
+    plain = {f"{tests} tests": (tests, 0) for tests in sizes}
+    bold = {f"{tests} tests, σ = {sigma}": (tests, sigma) for tests, sigma in study.setting("bold")}
+    cases = plain | bold
     shares = {}
     for number, (name, case) in enumerate(cases.items()):
         rng = np.random.default_rng([study.setting("seed"), number])
-        replicates = range(hunts if name == "Harder" else study.setting("replicates"))
+        replicates = range(hunts if name in bold else study.setting("replicates"))
         shares[name] = pd.DataFrame(
             [measure(rng, *case, i < hunts) for i in replicates], dtype=float
         )
-    judged = pd.DataFrame({name: shares[name].mean() for name in list(cases)[:-1]})
+    means = pd.DataFrame({name: shares[name].mean() for name in cases})
+    power = means.loc[TRUE_FIND].iloc[0]
 
     def covers(claim, start):
-        rows = judged[judged.index.str.startswith(start)]
+        rows = means.loc[means.index.str.startswith(start), list(plain)]
         met = (rows >= 0.92).all(axis=None) and (rows.iloc[:-1] <= 0.98).all(axis=None)
         evidence = f"from {rows.min(axis=None):.1%} to {rows.max(axis=None):.1%}"
         return harness.Criterion(claim, met, evidence)
 
-    def is_rare(claim, row):
-        most = judged.loc[row].max()
-        return harness.Criterion(claim, most <= 0.07, f"at most {most:.1%}")
+    def is_rare(claim, row, among=plain, bound=0.07):
+        most = means.loc[row, list(among)].max()
+        return harness.Criterion(claim, most <= bound, f"at most {most:.1%}")
 
     def rows(pattern):
         return {name: frame.filter(regex=pattern).dropna() for name, frame in shares.items()}
@@ -109,6 +115,8 @@ def experiment(study):
             covers("The prediction interval covers", "Predicted"),
             is_rare("Useless metrics are seldom said to predict", FALSE_FIND),
             is_rare("Luck is seldom called a lead", FALSE_LEAD),
+            is_rare("Bold changes seldom make a useless metric predict", FALSE_FIND, bold, 0.05),
+            harness.Criterion("A useful metric is still found", power >= 0.45, f"in {power:.1%}"),
         ],
         harness.dots(rows("^(Correlation|Predicted)"), "Coverage", ".0%", rule=0.95),
         "How often the 95% intervals hold the truth",

@@ -1,6 +1,6 @@
 """Checking offline metrics against past A/B tests, from Python."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.files import write_file
 from recsim_eval.core.notices import collecting, warn
-from recsim_eval.readers.options import check_where
+from recsim_eval.readers.options import as_list, check_where
 from recsim_eval.readers.table import Source
 from recsim_eval.results.base import BaseResult
 from recsim_eval.results.contents import Contents, gather
@@ -73,9 +73,7 @@ def validate(
     sources, noise = forecast_files.as_sources(data), (se or {}, interval or {}, p_value or {})
     of_a_sheet = offline, online, *noise, test, lower_is_better
     forecasts = None
-    if all(
-        option is None or (isinstance(option, Sized) and not len(option)) for option in of_a_sheet
-    ):
+    if not any(map(as_list, of_a_sheet)):
         with collecting() as notices:
             rows = forecast_files.read_forecast_files(sources)
         past = forecast_files.as_past_tests(rows, notices)

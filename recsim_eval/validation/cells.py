@@ -67,8 +67,7 @@ class Typed:
         self._column().refuse(bad, problem)
 
     def warn(self, code: str, odd: Bools, remark: str) -> None:
-        if odd.any():
-            warn(code, self._column().describe(odd, remark))
+        self._column().warn(code, odd, remark)
 
     def has(self, pattern: str) -> Bools:
         return matches(self._column().cells, pattern)

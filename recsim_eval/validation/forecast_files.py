@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.notices import Notice, warn
 from recsim_eval.core.text import from_cell
 from recsim_eval.core.wording import listing
+from recsim_eval.readers.options import as_list
 from recsim_eval.readers.table import Source
 from recsim_eval.validation.cells import Typed, read_typed
 from recsim_eval.validation.history import Changes, PastTests
@@ -49,8 +50,7 @@ def read_forecast_files(sources: Source | Iterable[Source]) -> pd.DataFrame:
 
 
 def as_sources(given: Source | Iterable[Source]) -> list[Source]:
-    one = isinstance(given, str | pd.DataFrame) or not isinstance(given, Iterable)
-    return cast(list[Source], [given] if one else [*cast(Iterable[Source], given)])
+    return [given] if isinstance(given, pd.DataFrame) else as_list(given)
 
 
 def _by_name(sources: list[Source]) -> dict[str, Source]:

@@ -16,7 +16,7 @@ from recsim_eval.core.notices import Notice
 from recsim_eval.core.wording import listing
 from recsim_eval.readers.names import words
 from recsim_eval.readers.sheet import combine
-from recsim_eval.results.verdict import Check, Standing, overruling
+from recsim_eval.results.verdict import Check, Standing, checklist, overruling
 from recsim_eval.validation import CHECKS
 from recsim_eval.validation.agreement import ALPHA, more_tests, true_spread
 from recsim_eval.validation.cells import LIKELY_Z, rounding_of
@@ -47,9 +47,9 @@ class Judged:
     outcome: str
     sample: Treatments
     line: Regression | None  # None if the sample has a flaw, or the verdict is withheld
-    p_value: float
-    p_adjusted: float
-    family: int  # how many were tried
+    p_value: float = nan
+    p_adjusted: float = nan
+    family: int = 0  # how many were tried
     failed: Check | None = None  # the check that withholds its verdict
 
     @property
@@ -73,7 +73,7 @@ class Judged:
         return more_tests(self.sample.n_tests, self.p_value, ALPHA / self.family)
 
     def checks_among(self, checks: Sequence[Check]) -> list[Check]:
-        return [check for check in checks if check.subject in ("", self.outcome, self.name)]
+        return [check for check in checks if check.concerns(self.outcome, self.name)]
 
     def checked(self, checks: Sequence[Check]) -> "Judged":
         """With no figures, if one of the checks on it failed."""
@@ -89,31 +89,46 @@ def judge(past: PastTests, overrule: Collection[str]) -> tuple[list[Judged], lis
     if unanswered := [check for check in found if check.status == "failed"]:
         raise InputError(unanswered[0].detail)
     past, repeats = _without_repeats(past, "repeated_rows" in overrule)
-    judged = _fitted(past)
-    others = [*_shared_tests(past, judged), *_odd_errors(past), *_raw_scores(judged)]
-    found += [*repeats, *overruling(others, overrule)]
-    checks = [
-        check
-        for name, passed in CHECKS.items()
-        for check in [each for each in found if each.name == name]
-        or [Check(name, "passed", passed)]
-    ]
+    judged, bold = _with_bold_tests(_fitted(past), overrule)
+    others = [*_shared_tests(past, judged, overrule), *_odd_errors(past), *_raw_scores(judged)]
+    checks = checklist(CHECKS, [*found, *repeats, *bold, *overruling(others, overrule)])
     return [pair.checked(checks) for pair in judged], checks
 
 
 def _fitted(past: PastTests) -> list[Judged]:
-    """Holm's adjustment is over the whole sheet: try enough pairs, and one agrees by luck."""
     pairs = [(metric, outcome) for outcome in past.online for metric in past.offline]
-    samples = [past.sample(*pair) for pair in pairs]
-    lines = [None if sample.flaw() else regress(sample) for sample in samples]
-    p_values = np.array([line.p_value() if line else nan for line in lines])
-    family = np.count_nonzero(~np.isnan(p_values))
+    samples = {pair: past.sample(*pair) for pair in pairs}
+    return _tested(
+        [Judged(*pair, one, None if one.flaw() else regress(one)) for pair, one in samples.items()]
+    )
+
+
+def _tested(pairs: Sequence[Judged]) -> list[Judged]:
+    """Holm's adjustment is over the whole sheet: try enough pairs, and one agrees by luck."""
+    p_values = np.array([pair.line.p_value() if pair.line else nan for pair in pairs])
+    family = int(np.count_nonzero(~np.isnan(p_values)))
     return [
-        Judged(*pair, sample, line, float(p_value), float(adjusted), int(family))
-        for pair, sample, line, p_value, adjusted in zip(
-            pairs, samples, lines, p_values, holm(p_values), strict=True
-        )
+        replace(pair, p_value=float(p_value), p_adjusted=float(adjusted), family=family)
+        for pair, p_value, adjusted in zip(pairs, p_values, holm(p_values), strict=True)
     ]
+
+
+def _with_bold_tests(
+    usual: list[Judged], overrule: Collection[str]
+) -> tuple[list[Judged], list[Check]]:
+    """A few bold changes agree by luck far more often than as many ordinary ones would."""
+    careful = _tested(
+        [replace(pair, line=pair.line and pair.line.allowing_for_bold_tests()) for pair in usual]
+    )
+    found = {
+        pair.name: f"A verdict on {pair.name} would rest on a few tests of bold changes."
+        for pair, other in zip(usual, careful, strict=True)
+        if pair.verdict != other.verdict
+    }
+    if "bold_tests" in overrule:
+        return usual, [Check("bold_tests", "overruled", found[name], name) for name in found]
+    mend = "They count only as the few that they are. To undo that, pass --overrule bold_tests."
+    return careful, [Check("bold_tests", "mended", f"{found[n]} {mend}", n) for n in found]
 
 
 def _direction(past: PastTests) -> Iterator[Check]:
@@ -164,13 +179,16 @@ def _equal_pairs(*columns: Array) -> int:
     return int(sizes @ (sizes - 1)) // 2
 
 
-def _shared_tests(past: PastTests, judged: Sequence[Judged]) -> Iterator[Check]:
+def _shared_tests(
+    past: PastTests, judged: Sequence[Judged], overrule: Collection[str]
+) -> Iterator[Check]:
     """Rows for each arm, market or week of one test are not independent."""
     decided = [pair for pair in judged if pair.verdict != CANNOT_TELL]
     if not decided:
         return
     for evidence, test in _groupings(past, decided):
-        together = {pair.name: pair.verdict for pair in _fitted(replace(past, test=test))}
+        again, _ = _with_bold_tests(_fitted(replace(past, test=test)), overrule)
+        together = {pair.name: pair.verdict for pair in again}
         changed = [pair for pair in decided if together[pair.name] != pair.verdict]
         for pair in changed:
             yield Check(

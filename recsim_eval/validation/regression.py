@@ -13,15 +13,16 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, ndtr, ndtri
+from scipy.special import chdtri, ndtr, ndtri, stdtr, stdtrit
 from scipy.stats import qmc
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.estimate import Estimate
+from recsim_eval.core.estimate import Z_95, Estimate
 from recsim_eval.validation.history import Treatments
 
 SHARED_NOISE = 0.5  # the correlation of two lifts over one control, when arms are equal in size
 _SHARES = np.linspace(0, 0.96, 7)
+_USUALLY_EFFECTIVE = 1 / 3  # of the tests, when the gains are normal
 _SIZES = 48
 _NEGLIGIBLE = 18  # a drop in log likelihood
 _DRAWS = 2048
@@ -47,7 +48,10 @@ class Regression:
     grid: _Posterior
     gain_spread: Floats  # draws of the gains' standard deviation
     slopes_without: Floats  # each test in turn
+    robust_error: float  # of the slope, if each test has a scatter of its own
+    effective_tests: float  # that error's degrees of freedom
     widening: float = 1  # of the slope's standard error, by the jackknife
+    least_p_value: float = 0
 
     @cached_property
     def _draws(self) -> _Posterior:
@@ -68,7 +72,20 @@ class Regression:
     def p_value(self) -> float:
         """Twice the chance that the slope has the other sign."""
         z = self.grid.slope / np.sqrt(self.grid.slope_variance)
-        return 2 * float(min(self.grid.chance @ ndtr(z), self.grid.chance @ ndtr(-z)))
+        p_value = 2 * float(min(self.grid.chance @ ndtr(z), self.grid.chance @ ndtr(-z)))
+        return max(p_value, self.least_p_value)
+
+    def allowing_for_bold_tests(self) -> "Regression":
+        """Bold changes scatter more than others. If a few tests hold most of the gains' spread,
+        the slope must also pass a t-test of its robust error, which rests on those few.
+        """
+        if self.effective_tests >= _USUALLY_EFFECTIVE * len(self.slopes_without):
+            return self
+        t = (self.grid.chance @ self.grid.slope) / max(self.robust_error, 1e-300)
+        margin = self.robust_error * float(stdtrit(self.effective_tests, 0.975))
+        line = _widened(self, margin / Z_95)
+        p_value = 2 * float(stdtr(self.effective_tests, -abs(t)))
+        return replace(line, widening=self.widening, least_p_value=p_value)
 
     def lift(self, gain: float) -> Estimate:
         """Of a treatment in a new test, with its prediction interval."""
@@ -119,7 +136,22 @@ def regress(sample: Treatments) -> Regression:
     terms = weights[share, size, :, None] * products[share]
     sums = np.column_stack([sample.by_test(term) for term in terms.T])
     slopes_without = _least_squares(sums.sum(0) - sums)[4]
-    return _widened(Regression(grid, _gain_spread(sample), slopes_without))
+    line = Regression(grid, _gain_spread(sample), slopes_without, *_robust(sums, slopes_without))
+    # The model expects even scatter. If the slope leans on a few tests, believe the jackknife.
+    return _widened(line, jackknife_error(slopes_without))
+
+
+def _robust(sums: Floats, slopes_without: Floats) -> tuple[float, float]:
+    """The slope's cluster-robust standard error, and its degrees of freedom, from each test's sums.
+
+    After Bell and McCaffrey's bias-reduced linearisation (CR2), with Satterthwaite's degrees of
+    freedom. Each test is taken to have one leverage.
+    """
+    total, centre, _, moment, slope, _ = _least_squares(sums.sum(0))
+    weight, x, _, xx, _, _ = sums.T
+    share = (xx - 2 * centre * x + centre**2 * weight) / moment  # of the gains' spread
+    leverage = np.minimum(share + weight / total, 0.999)
+    return sqrt((1 - leverage) @ (slopes_without - slope) ** 2), float(1 / (share @ share))
 
 
 def jackknife_error(without: Floats) -> float:
@@ -131,10 +163,9 @@ def jackknife_error(without: Floats) -> float:
     return float(np.sqrt((len(without) - 1) * without.var()))
 
 
-def _widened(line: Regression) -> Regression:
-    """The model expects even scatter. If the slope leans on a few tests, believe the jackknife."""
+def _widened(line: Regression, least_error: float) -> Regression:
     variance = line.grid.slope_variance
-    widening = max(jackknife_error(line.slopes_without) / sqrt(line.grid.chance @ variance), 1)
+    widening = max(least_error / sqrt(line.grid.chance @ variance), 1)
     grid = line.grid._replace(slope_variance=variance * widening**2)
     return replace(line, grid=grid, widening=widening)
 

@@ -1,6 +1,6 @@
 """Reads a sheet of past tests: which column holds what, and each treatment's numbers."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.notices import collecting
+from recsim_eval.readers.options import as_names
 from recsim_eval.readers.sheet import distinct
 from recsim_eval.readers.table import Source
 from recsim_eval.validation import cells
@@ -53,7 +54,7 @@ def choose_columns(
     lower_is_better: Names,
 ) -> SheetColumns:
     """Refuse, before any file is read, choices that contradict each other."""
-    metrics, outcomes, lower = _listed(offline), _listed(online), _listed(lower_is_better)
+    metrics, outcomes, lower = as_names(offline), as_names(online), as_names(lower_is_better)
     if not (metrics and outcomes):
         raise InputError("Name at least one column for --offline, and one for --online.")
     if both := [name for name in metrics if name in outcomes]:
@@ -61,7 +62,7 @@ def choose_columns(
     if len(metrics) * len(outcomes) > MOST_PAIRS:
         raise InputError(f"At most {MOST_PAIRS:,} pairs of a metric and an outcome can be judged.")
     for name in lower:
-        check_among("--lower-is-better", name, "--offline or --online", metrics + outcomes)
+        _check_among("--lower-is-better", name, "--offline or --online", metrics + outcomes)
     chosen: dict[str, NoiseColumns] = {}
     for flag, given, most, to_errors in (
         ("--se", se, 1, cells.from_standard_errors),
@@ -71,27 +72,22 @@ def choose_columns(
         if not isinstance(given, Mapping):
             raise InputError(f"{flag} must map each online column to the column of its noise.")
         for outcome, headers in given.items():
-            check_among(flag, outcome, "--online", outcomes)
+            _check_among(flag, outcome, "--online", outcomes)
             if outcome in chosen:
                 raise InputError(
                     f'"{outcome}" has two measures of its noise. Keep one of --se, --interval and '
                     "--p-value."
                 )
-            chosen[outcome] = NoiseColumns(_listed(headers), to_errors)
+            chosen[outcome] = NoiseColumns(as_names(headers), to_errors)
             if not 0 < len(chosen[outcome].headers) <= most:
                 columns = "one column" if most == 1 else "two columns, LOW,HIGH"
                 raise InputError(f'{flag} for "{outcome}" takes {columns}.')
     return SheetColumns(metrics, outcomes, chosen, None if test is None else str(test), lower)
 
 
-def check_among(flag: str, name: str, role: str, names: Sequence[str]) -> None:
+def _check_among(flag: str, name: str, role: str, names: Sequence[str]) -> None:
     if name not in names:
         raise InputError(f'{flag}: "{name}" is not an {role} column. {suggest(str(name), names)}')
-
-
-def _listed(names: Names) -> list[str]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return list(dict.fromkeys(map(str, names if several else [names])))
 
 
 def read_past_tests(source: Source, columns: SheetColumns) -> PastTests:
@@ -172,7 +168,7 @@ def read_deltas(past: PastTests, predict: Mapping[str, Deltas]) -> dict[str, lis
         raise InputError('predict must map offline columns to deltas, as in {"ndcg": 0.02}.')
     deltas = {}
     for metric, given in predict.items():
-        check_among("--predict", metric, "--offline", list(past.offline))
+        _check_among("--predict", metric, "--offline", list(past.offline))
         texts = [respell(str(each)) for each in np.atleast_1d(np.array(given, object))]
         column = Typed(metric, texts, lambda _: "--predict", frozenset("."))
         values = column.numbers().values

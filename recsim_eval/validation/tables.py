@@ -232,7 +232,9 @@ def _undecided(best: Judged, n_metrics: int, others: bool, truth: str) -> Iterat
     yield f"Cannot tell from {best.sample.n_tests} tests whether {subject} predicts {best.outcome}."
     correlation = best.line.correlation()
     whose = "Its correlation" if n_metrics == 1 else f"{best.metric} looks best: its correlation"
-    luck = f" Among {best.family} tries, luck can do that." * (correlation.low > 0)
+    luck = f" Among {best.family} tries, luck can do that." * (
+        correlation.low > 0 and best.family > 1
+    )
     yield f"{whose} with the {truth} lift is {_correlation(best)}.{luck}"
     if correlation.value > 0:
         yield _settling(best.more_tests)

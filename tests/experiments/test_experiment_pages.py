@@ -38,7 +38,7 @@ SHRUNK = {
     "watch_time": FEW,
     "small_creators": FEW | {"world.creators.count": 10, "logging.days": 3},
     "ab_checks": {"replicates": 1, "users": [300, 400]},
-    "validation_coverage": {"tests": [20], "hunts": 2},
+    "validation_coverage": {"tests": [20], "hunts": 2, "bold": [[20, 0.7]]},
     "validation_recovery": FEW | {"replicates": 5, "offline.rewards": ["click"]},
     "exploration_cost": {
         "candidates": {"popular": "popularity", "rate": "click_rate", "ease": "ease"},

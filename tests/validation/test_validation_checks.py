@@ -172,3 +172,19 @@ def test_a_forecast_file_that_is_badly_filled_in_is_explained(forecasts, cli, ce
 
 def test_a_sheet_with_no_columns_named_is_told_to_name_them(cli):
     assert "needs --offline and --online" in cli("validate", CASES / "churn.csv")[2]
+
+
+def test_two_bold_tests_that_agree_are_not_enough_for_a_verdict():
+    """Eighteen ordinary tests show nothing, and two ten times as bold share only their sign."""
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame({"ndcg": rng.normal(size=20), "ctr": rng.normal(size=20), "se": 0.5})
+    sheet.loc[:1, ["ndcg", "ctr"]] = [[10, 14], [-10, -6]]
+    options = {"offline": "ndcg", "online": "ctr", "se": {"ctr": "se"}}
+    for overrule, verdict, status in (
+        ((), "cannot tell", "mended"),
+        ("bold_tests", "predicts", "overruled"),
+    ):
+        with pytest.warns(recsim_eval.DataWarning, match="a few tests of bold changes"):
+            result = recsim_eval.validate(sheet, overrule=overrule, **options)
+        assert result.agreement["verdict"].item() == verdict
+        assert [c.status for c in result.verdict.checks if c.name == "bold_tests"] == [status]

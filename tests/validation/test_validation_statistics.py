@@ -220,3 +220,12 @@ def test_a_weakness_is_warned_of(code, sheet, options):
 
 def test_a_sound_sheet_gets_no_warning():
     assert validate(history()).warnings == []
+
+
+def test_the_robust_error_is_hc2_when_each_test_has_one_arm_and_no_noise():
+    rng = np.random.default_rng(0)
+    gain, each = rng.standard_t(2, 25), np.arange(25)
+    lift = gain * rng.normal(size=25)
+    line = regress(Treatments(each, each, gain, lift, np.zeros(25)))
+    expected = sm.OLS(lift, sm.add_constant(gain)).fit().HC2_se[1]
+    assert line.robust_error == pytest.approx(expected)
