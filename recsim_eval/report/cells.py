@@ -1,12 +1,17 @@
-"""Numbers as the cells of a table."""
+"""Numbers as the cells of a table, and rows as tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from math import floor, isfinite, log10
+from typing import Any
+
+import pandas as pd
 
 from recsim_eval.core.wording import span
-from recsim_eval.report.parts import HtmlCell, Style
+from recsim_eval.report.parts import HtmlCell, HtmlTable, Style
 
 Form = Callable[[float], str]
+Column = Callable[[Any], HtmlCell]  # from a row, by its columns' names
+Layout = Mapping[Any, Column]  # by title, which is text or a cell
 
 TAU: Form = "{:z.2f}".format
 CHANGE: Form = "{:+z.2f}".format
@@ -59,9 +64,42 @@ def tau_cell(value: float | None, low: float | None, high: float | None) -> Html
 
 def candidate_cell(style: Style, control: bool = False) -> HtmlCell:
     flags = {"privileged": style.role == "privileged", "control": control}
-    tags = [tag for tag in flags if flags[tag]]
+    tags = tuple(tag for tag in flags if flags[tag])
     return HtmlCell(style.name, tags=tags, style=style, lit_by=f"focus:{style.label}")
 
 
 def heading(*names: str) -> list[HtmlCell]:
     return [HtmlCell(name) for name in names]
+
+
+def privileged(title: str, detail: str = "", only_if: bool = True) -> HtmlCell:
+    return HtmlCell(title, detail, tags=("privileged",) * only_if)
+
+
+def text(column: str) -> Column:
+    return lambda row: HtmlCell(str(row[column]))
+
+
+def figure(form: Form, *columns: str) -> Column:
+    """A value, and the ends of its interval if those columns are named too."""
+    return lambda row: number(form, *(row.get(column) for column in columns))
+
+
+def with_ends(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
+def cells_by(frame: pd.DataFrame, key: str, form: Form) -> dict[Any, HtmlCell]:
+    """The `value` of each key, between `low` and `high`."""
+    columns = (frame[name].tolist() for name in (key, "value", "low", "high"))
+    return {name: number(form, *figures) for name, *figures in zip(*columns, strict=True)}
+
+
+def tables_of(frame: pd.DataFrame, layout: Layout, *choices: str) -> list[HtmlTable]:
+    """A table for each mix of the reader's `choices`, which are also columns of the frame."""
+    header = [title if isinstance(title, HtmlCell) else HtmlCell(title) for title in layout]
+    views: dict[tuple[str, ...], list[list[HtmlCell]]] = {}
+    for row in frame.to_dict("records"):
+        view = tuple(str(row[choice]) for choice in choices)
+        views.setdefault(view, []).append([cell(row) for cell in layout.values()])
+    return [HtmlTable(header, views[one], dict(zip(choices, one, strict=True))) for one in views]

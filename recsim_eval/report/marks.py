@@ -194,6 +194,13 @@ def line_and_band(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> list[J
     ]
 
 
+def one_curve(x: Json, title: str, height: int = 200) -> Json:
+    """The data set `rows`, as one line in its band."""
+    y = amount("value", title, ".1~%", zero=True)
+    tooltip = tips({x["field"]: x["title"]}, title, ".2%")
+    return layers("rows", height, *line_and_band(x, y, {"value": BLUE}, tooltip))
+
+
 def scatter(styles: Mapping[str, Style], x_title: str, y_title: str, height: int) -> Json:
     """Each candidate's row in the data set `x` against its row in `y`, with both intervals."""
     x, y = amount("value", x_title), amount("y", y_title)
@@ -207,21 +214,13 @@ def scatter(styles: Mapping[str, Style], x_title: str, y_title: str, height: int
     ]
     whisker = {"type": "rule", "strokeWidth": 1.3, "strokeOpacity": 0.45}
     dot = {"type": "point", "filled": True, "size": 130, "stroke": "white", "strokeWidth": 0.8}
+    faded = {"color": colour, "opacity": FADE}
     return layers(
         "x",
         height,
-        layer(
-            whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y, color=colour, opacity=FADE
-        ),
-        layer(
-            whisker,
-            x=x,
-            y=y | {"field": "y_low"},
-            y2={"field": "y_high"},
-            color=colour,
-            opacity=FADE,
-        ),
-        layer(dot, x=x, y=y, color=colour, shape=shape, opacity=FADE, tooltip=tooltip),
+        layer(whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y, **faded),
+        layer(whisker, x=x, y=y | {"field": "y_low"}, y2={"field": "y_high"}, **faded),
+        layer(dot, x=x, y=y, shape=shape, tooltip=tooltip, **faded),
         transform=joined("y", {"value": "y", "low": "y_low", "high": "y_high"}),
     )
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from itertools import product
 from math import isfinite
@@ -21,7 +21,7 @@ from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.core.text import printable
 from recsim_eval.core.wording import percent
 from recsim_eval.report.marks import THEME
-from recsim_eval.report.parts import Choice, Content, Json, Varied
+from recsim_eval.report.parts import Chart, Choice, Content, Json, Varied
 from recsim_eval.report.sections import content_of
 from recsim_eval.results.contents import Contents
 from recsim_eval.studies.evidence import RUNGS, no_advice
@@ -116,6 +116,7 @@ def _templates() -> Environment:
     return templates
 
 
+@lru_cache(maxsize=1 << 12)
 def _wrappable(text: str) -> Markup:
     """Marks where a long name may wrap, so that no ordinary word need break in the middle."""
     return Markup("<wbr>").join(_PIECES.findall(printable(text)))
@@ -156,27 +157,14 @@ def _payload(content: Content, views: Views) -> Markup:
         id(f.frame): f.frame for chart in content.charts.values() for f in chart.feeds.values()
     }
     position = {key: index for index, key in enumerate(frames)}
-    charts = {
-        name: {
-            "title": chart.title,
-            "caption": chart.caption,
-            "empty": chart.empty,
-            "keyed": chart.keyed,
-            "spec": chart.spec,
-            "feeds": {
-                key: {
-                    "frame": position[id(feed.frame)],
-                    "where": feed.where,
-                    "optional": feed.optional,
-                }
-                for key, feed in chart.feeds.items()
-            },
-        }
-        for name, chart in content.charts.items()
-    }
+
+    def described(chart: Chart) -> Json:
+        feeds = {k: f._asdict() | {"frame": position[id(f.frame)]} for k, f in chart.feeds.items()}
+        return vars(chart) | {"feeds": feeds}
+
     payload = {
         "theme": THEME,
-        "charts": charts,
+        "charts": {name: described(chart) for name, chart in content.charts.items()},
         "frames": [{name: _column(frame[name]) for name in frame} for frame in frames.values()],
         "choices": {
             name: {"options": list(c.options.items()), "default": c.default, "follows": c.follows}

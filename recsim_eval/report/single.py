@@ -26,7 +26,9 @@ def single_chart(content: Content, name: str, wanted: Mapping[str, Any]) -> alta
     if not all(datasets[key] or feed.optional for key, feed in chart.feeds.items()):
         raise InputError(fill_words(chart.empty, words))
     spec = fill_words(chart.spec, words) | {"title": _title(chart, words), "width": _WIDTH}
-    return altair.LayerChart.from_dict(spec | {"datasets": datasets, "config": THEME})
+    drawn = altair.LayerChart.from_dict(spec | {"config": THEME})
+    drawn.datasets = datasets  # Altair would check each row against its schema
+    return drawn
 
 
 def _chosen(content: Content, name: str, wanted: Mapping[str, Any]) -> dict[str, str]:

@@ -1,9 +1,9 @@
 """A study as the sections see it: its candidates, its metrics in plain words, and its means."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from math import ceil, inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,17 @@ import pandas as pd
 from recsim_eval.core.wording import CAUSE_NAMES, OUTCOME_NAMES
 from recsim_eval.offline.registry import METRICS, OWN, SAMPLED
 from recsim_eval.ope.estimators import ESTIMATORS
-from recsim_eval.report.parts import Choice, HtmlCell, Json, distinct, shorten, styles_of
+from recsim_eval.report.cells import MISSING, candidate_cell
+from recsim_eval.report.parts import (
+    Choice,
+    HtmlCell,
+    HtmlTable,
+    Json,
+    Varied,
+    distinct,
+    shorten,
+    styles_of,
+)
 from recsim_eval.results.contents import Contents
 from recsim_eval.studies.evidence import RUNGS, no_advice
 from recsim_eval.studies.means import ESTIMATE, mean_lifts, mean_rows, own_interval
@@ -34,6 +44,7 @@ _ROWS_OF_SINGLE_TESTS = 120
 _SINGLE_TESTS = 6
 
 MEAN = "mean"
+_Figures = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 class ListedMetric(NamedTuple):
@@ -47,8 +58,8 @@ class ListedMetric(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """An estimator counts per shown item, where the outcome of its name may count per user."""
-        return f"{_rewarded(self.estimates)} per shown item" if self.estimates else ""
+        """An estimator counts per impression, where the outcome of its name may count per user."""
+        return f"{_rewarded(self.estimates)} per impression" if self.estimates else ""
 
     @property
     def cell(self) -> HtmlCell:
@@ -57,8 +68,20 @@ class ListedMetric(NamedTuple):
             "privileged": self.privileged,
             "lower is better": self.lower_is_better,
         }
-        tags = [tag for tag in flags if flags[tag]]
+        tags = tuple(tag for tag in flags if flags[tag])
         return HtmlCell(self.name, tags=tags, lit_by=f"metric:{self.label}")
+
+
+class ScoreColumn(NamedTuple):
+    title: HtmlCell
+    cells: Mapping[str, HtmlCell]  # by candidate
+
+    def cell(self, candidate: str | None) -> HtmlCell:
+        """A candidate's cell, or for None the title."""
+        return self.title if candidate is None else self.cells.get(candidate, MISSING)
+
+
+Cells = Callable[[str | None], HtmlCell | Varied]  # as `ScoreColumn.cell`
 
 
 def explained(cause: str | None = None) -> list[tuple[str, str]]:
@@ -72,9 +95,7 @@ def describe_metrics(results: Contents, most: int | None) -> dict[str, ListedMet
     table = results.tables["metrics"].drop_duplicates("metric")
     lower = set(table["metric"][table["lower_is_better"]])
     names = _chosen(list(table["metric"]), results.summary, most)
-    estimated = set(
-        results.tables["estimators"]["metric"] if "estimators" in results.tables else ()
-    )
+    estimated = set(results.tables.get("estimators", {"metric": ()})["metric"])
     privileged = "privileged" in (
         results.config["offline"]["position_bias"],
         *results.config.get("sweep", {}).get("offline.position_bias", ()),
@@ -93,9 +114,8 @@ def describe_metrics(results: Contents, most: int | None) -> dict[str, ListedMet
 
 def _about_estimator(name: str, reward: str) -> tuple[str, str]:
     known = ESTIMATORS.get(name)
-    return f"Off-policy estimates of {_rewarded(reward)}", (
-        known.meaning if known else "an estimator of your own"
-    )
+    meaning = known.meaning if known else "an estimator of your own"
+    return f"Off-policy estimates of {_rewarded(reward)}", meaning
 
 
 def _rewarded(reward: str) -> str:
@@ -112,7 +132,8 @@ def _about_metric(name: str) -> tuple[str, str]:
 def _chosen(names: list[str], summary: Json, most: int | None) -> list[str]:
     headline = summary["headline_metric"]
     depth = headline.partition("@")[2]
-    needed = {headline, "recommended", *_trusted(summary)}
+    trusted = (found["trust"] for found in summary.get("outcomes", {}).values())
+    needed = {headline, "recommended", *(trust["metric"] for trust in trusted if trust)}
     needed |= {f"{name}@{depth}" for name in ("diversity", "novelty", "coverage")}
 
     def priority(name: str) -> tuple[bool, bool, bool]:
@@ -120,12 +141,6 @@ def _chosen(names: list[str], summary: Json, most: int | None) -> list[str]:
 
     kept = needed | set(sorted(names, key=priority)[:most])
     return [name for name in names if name in kept]
-
-
-def _trusted(summary: Json) -> Iterable[str]:
-    return (
-        found["trust"]["metric"] for found in summary.get("outcomes", {}).values() if found["trust"]
-    )
 
 
 def outcome_choice(summary: Json) -> Choice:
@@ -174,11 +189,8 @@ class Study:
         self.metrics = describe_metrics(results, self._most(_SCORES, _METRICS))
 
     def _most(self, in_all: int, each: int) -> int | None:
-        return (
-            None
-            if self._room is None
-            else int(self._room * min(in_all / len(self.candidates), each))
-        )
+        most = min(in_all / len(self.candidates), each)
+        return None if self._room is None else int(self._room * most)
 
     @property
     def leader(self) -> str | None:
@@ -246,58 +258,65 @@ class Study:
         self, table: pd.DataFrame, keys: Sequence[str], column: str, within: tuple[float, float]
     ) -> pd.DataFrame:
         """The figures of each of `tests`, told apart by `test`."""
-        frames = [
-            (
-                self.mean(rows, keys, column, within)
-                if test == MEAN
-                else own_interval(rows, keys, column)
-            ).assign(test=test)
-            for test, rows in self.each_test(table)
-        ]
-        return pd.concat(frames, ignore_index=True)
+        return self._stack(
+            table,
+            lambda rows: self.mean(rows, keys, column, within),
+            lambda rows: own_interval(rows, keys, column),
+        )
 
     def lifts(self, table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         """The lifts of each of `tests`, told apart by `test`."""
-        frames = (
-            mean_lifts(rows, keys, self._draws).assign(test=test)
-            for test, rows in self.each_test(table)
-        )
-        return pd.concat(frames, ignore_index=True)
+        lifts = partial(mean_lifts, keys=keys, draws=self._draws)
+        return self._stack(table, lifts, lifts)
 
     @cached_property
     def overall_lifts(self) -> pd.DataFrame:
         """As `lifts`, over the whole test and all its users. The means are the saved ones."""
-        keys, online = ["outcome", "source", "candidate"], self.tables["online"]
-        saved = self._saved("outcome", "truth", "abtest")
-        means = own_interval(saved, [*keys, "rough"], "lift")
-        frames = (
-            (means if test == MEAN else mean_lifts(rows, keys, self._draws)).assign(test=test)
-            for test, rows in self.each_test(online)
+        keys, saved = ["outcome", "source", "candidate"], self._saved("outcome", "truth", "abtest")
+        lifts = self._stack(
+            self.tables["online"],
+            lambda _: own_interval(saved, [*keys, "rough"], "lift"),
+            partial(mean_lifts, keys=keys, draws=self._draws),
         )
-        lifts = pd.concat(frames, ignore_index=True)
         return lifts[lifts["candidate"] != self.control]
+
+    def in_each_test(self, name: str) -> pd.DataFrame:
+        """A table's rows once for each of `tests` that they are part of."""
+        return self._stack(self.tables[name], pd.DataFrame, pd.DataFrame)
+
+    def _stack(self, table: pd.DataFrame, of_all: _Figures, of_one: _Figures) -> pd.DataFrame:
+        frames = (
+            of_all(table) if test == MEAN else of_one(table[table["replicate"] == int(test)])
+            for test in self.tests
+        )
+        named = (frame.assign(test=test) for frame, test in zip(frames, self.tests, strict=True))
+        return pd.concat(named, ignore_index=True)
 
     def _saved(self, measure: str, *sources: str) -> pd.DataFrame:
         means = self.tables["means"]
         return means[means["source"].isin(sources)].rename(columns={"measure": measure})
-
-    def each_test(self, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-        for test in self.tests:
-            yield test, table if test == MEAN else table[table["replicate"] == int(test)]
 
     def table(self, name: str) -> pd.DataFrame:
         """A table without the metrics and the days that there is no room for."""
         table = self.tables[name]
         if "metric" in table:
             table = table[table["metric"].isin(self.metrics)]
-        if (
-            "day" in table
-            and (most := self._most(_POINTS_ON_CURVES, _POINTS_ON_A_CURVE)) is not None
-        ):
+        most = self._most(_POINTS_ON_CURVES, _POINTS_ON_A_CURVE)
+        if "day" in table and most is not None:
             days = np.unique(table["day"])
             kept = [*days[:: ceil(len(days) / max(most, 2))], days[-1]]
             table = table[table["day"].isin(kept)]
         return table
+
+    def candidate(self, row: Any) -> HtmlCell:
+        return candidate_cell(self.candidates[row["candidate"]])
+
+    def by_candidate(self, columns: Iterable[Cells]) -> HtmlTable:
+        """A row for each candidate."""
+        names = {n: candidate_cell(look, n == self.control) for n, look in self.candidates.items()}
+        cells = [ScoreColumn(HtmlCell("Candidate"), names).cell, *columns]
+        header, *rows = ([cell(name) for cell in cells] for name in (None, *self.candidates))
+        return HtmlTable(header, rows)
 
     def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows that have a value, with the candidate's short name as `label`."""

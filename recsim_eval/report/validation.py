@@ -1,6 +1,6 @@
 """The page that sets offline metrics against a team's past A/B tests."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,14 @@ import pandas as pd
 from recsim_eval import __version__
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.wording import chance, p_value
-from recsim_eval.report import marks
-from recsim_eval.report.cells import CHANGE, COUNT, RATE, TAU, heading, number, tau_cell
+from recsim_eval.report import cells, marks
+from recsim_eval.report.cells import CHANGE, COUNT, RATE, TAU, figure, text, with_ends
 from recsim_eval.report.page import render_page
 from recsim_eval.report.parts import (
     Chart,
     Choice,
     Content,
     Feed,
-    HtmlCell,
     HtmlTable,
     Json,
     distinct,
@@ -140,71 +139,50 @@ def _correlations(ranked: pd.DataFrame, metrics: Choice) -> Chart:
 def _tables(
     tables: Mapping[str, pd.DataFrame], in_percent: list[str]
 ) -> dict[str, list[HtmlTable]]:
-    def changed(row: Any, key: str, *columns: str) -> HtmlCell:
-        form = partial(change, percent=row[key] in in_percent)
-        return number(form, *(row[column] for column in columns))
+    def changed(key: str, *columns: str) -> cells.Column:
+        return lambda row: figure(partial(change, percent=row[key] in in_percent), *columns)(row)
 
-    def lift(row: Any, name: str) -> HtmlCell:
-        return changed(row, "outcome", name, f"{name}_low", f"{name}_high")
-
-    metric = {"Metric": lambda row: HtmlCell(row["metric"])}
-    layouts: dict[str, Mapping[str, Callable[[Any], HtmlCell]]] = {
-        "agreement": {
-            **metric,
-            "Verdict": lambda row: HtmlCell(row["verdict"]),
-            "Tests": _plain(COUNT, "tests"),
-            "Correlation": lambda row: tau_cell(*_estimate(row, "correlation")),
-            "Adjusted p": _plain(p_value, "p_adjusted"),
-            "Same sign": lambda row: number(RATE, *_estimate(row, "sign_agreement")),
-            "By chance": _plain(RATE, "sign_by_chance"),
-            "Sign ceiling": _plain(RATE, "sign_ceiling"),
-            "Tau": lambda row: number(TAU, *_estimate(row, "kendall_tau")),
-            "Tau ceiling": lambda row: number(TAU, *_estimate(row, "tau_ceiling")),
-            "More tests to tell": _plain(COUNT, "more_tests"),
-        },
-        "comparisons": {
-            "Best metric": lambda row: HtmlCell(row["best"]),
-            "Against": lambda row: HtmlCell(row["rival"]),
-            "Tests": _plain(COUNT, "tests"),
-            "Lead": lambda row: number(CHANGE, *_estimate(row, "lead")),
-            "p": _plain(p_value, "p_value"),
-            "More tests to tell": _plain(COUNT, "more_tests"),
-        },
-        "predictions": {
-            **metric,
-            "Offline change": lambda row: changed(row, "metric", "delta"),
-            "Expected lift": lambda row: lift(row, "lift"),
-            "Chance of a win": _plain(chance, "chance_of_win"),
-        },
-        "rules": {
-            "Test": lambda row: HtmlCell(row["rule"]),
-            "Threshold": lambda row: changed(row, "metric", "threshold"),
-            "Tested": _plain(COUNT, "tested"),
-            "Their mean lift": lambda row: lift(row, "lift_tested"),
-            "Wins kept": _plain(COUNT, "wins_kept"),
-            "Skipped": _plain(COUNT, "skipped"),
-            "Mean lift missed": lambda row: lift(row, "lift_skipped"),
-            "Wins missed": _plain(COUNT, "wins_missed"),
-            "Losses avoided": _plain(COUNT, "losses_avoided"),
-        },
+    agreement = {
+        "Metric": text("metric"),
+        "Verdict": text("verdict"),
+        "Tests": figure(COUNT, "tests"),
+        "Correlation": lambda row: cells.tau_cell(*(row[key] for key in with_ends("correlation"))),
+        "Adjusted p": figure(p_value, "p_adjusted"),
+        "Same sign": figure(RATE, *with_ends("sign_agreement")),
+        "By chance": figure(RATE, "sign_by_chance"),
+        "Sign ceiling": figure(RATE, "sign_ceiling"),
+        "Tau": figure(TAU, *with_ends("kendall_tau")),
+        "Tau ceiling": figure(TAU, *with_ends("tau_ceiling")),
+        "More tests to tell": figure(COUNT, "more_tests"),
+    }
+    comparisons = {
+        "Best metric": text("best"),
+        "Against": text("rival"),
+        "Tests": figure(COUNT, "tests"),
+        "Lead": figure(CHANGE, *with_ends("lead")),
+        "p": figure(p_value, "p_value"),
+        "More tests to tell": figure(COUNT, "more_tests"),
+    }
+    predictions = {
+        "Metric": text("metric"),
+        "Offline change": changed("metric", "delta"),
+        "Expected lift": changed("outcome", *with_ends("lift")),
+        "Chance of a win": figure(chance, "chance_of_win"),
+    }
+    rules = {
+        "Test": text("rule"),
+        "Threshold": changed("metric", "threshold"),
+        "Tested": figure(COUNT, "tested"),
+        "Their mean lift": changed("outcome", *with_ends("lift_tested")),
+        "Wins kept": figure(COUNT, "wins_kept"),
+        "Skipped": figure(COUNT, "skipped"),
+        "Mean lift missed": changed("outcome", *with_ends("lift_skipped")),
+        "Wins missed": figure(COUNT, "wins_missed"),
+        "Losses avoided": figure(COUNT, "losses_avoided"),
     }
     return {
-        name: [
-            HtmlTable(
-                heading(*layout),
-                [[cell(row) for cell in layout.values()] for row in rows.to_dict("records")],
-                dict(zip(keys, map(str, chosen), strict=True)),
-            )
-            for keys in [list(_OF_PAIR if name == "rules" else _OF_OUTCOME)]
-            for chosen, rows in tables[name].groupby(keys, sort=False)
-        ]
-        for name, layout in layouts.items()
+        "agreement": cells.tables_of(tables["agreement"], agreement, "outcome"),
+        "comparisons": cells.tables_of(tables["comparisons"], comparisons, "outcome"),
+        "predictions": cells.tables_of(tables["predictions"], predictions, "outcome"),
+        "rules": cells.tables_of(tables["rules"], rules, "outcome", "metric"),
     }
-
-
-def _plain(form: Callable[[float], str], column: str) -> Callable[[Any], HtmlCell]:
-    return lambda row: number(form, row[column])
-
-
-def _estimate(row: Any, name: str) -> tuple[float, float, float]:
-    return row[name], row[f"{name}_low"], row[f"{name}_high"]

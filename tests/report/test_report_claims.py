@@ -170,7 +170,7 @@ def test_planning_states_its_arms_and_traffic_and_conversions_their_unit(results
     text = text_of(results, tmp_path)
     assert "of all 6 arms, with 5,000 users a day" in text
     assert "True conversion privileged conversions per assigned user" in text
-    assert "ips:conversion conversions per shown item" in text
+    assert "ips:conversion conversions per impression" in text
 
 
 def test_no_winner_is_said_by_the_verdict_and_not_again_by_its_tiles(results):

@@ -1,55 +1,49 @@
 """The A/B test beside the truth: lifts, retention, decisions, planning, interleaving and sales."""
 
-from math import inf
+from math import inf, nan
 
 import pandas as pd
 
 from recsim_eval.core.wording import p_value
-from recsim_eval.report import marks
+from recsim_eval.report import cells, marks
 from recsim_eval.report.cells import (
     COUNT,
     LIFT,
     RATE,
     SHARE,
     TOO_FEW,
-    candidate_cell,
-    four_figures,
-    heading,
-    lift_cell,
-    number,
+    figure,
+    privileged,
+    tables_of,
 )
 from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, word
 from recsim_eval.report.study import MEAN, Study
+from recsim_eval.studies.means import ESTIMATE
 
 _OUTCOME, _ARM, _TEST = word("outcome"), word("arm"), word("test")
 _ROUGH = f"A hollow dot rests on few events, so it is rough. {marks.CUT_OFF}"
 _OF_ONE_ARM = {"outcome": "outcome", "candidate": "arm", "test": "test"}
-_LIFT = ("value", "low", "high", "rough")
 _DECISIONS = ("ship", "inconclusive", "do not ship")
 _TIMES = "{:,.1f}×".format
 _PLANNING = {
     "detectable_lift_adjusted": ("Smallest lift it can see", SHARE),
     "users_needed": ("Users needed", COUNT),
     "days_needed": ("Days needed", COUNT),
-    "power": ("Power", RATE),
-    "wrong_sign": ("Chance of the wrong sign", RATE),
-    "exaggeration": ("Exaggeration if significant", _TIMES),
-    "wrong_winner": ("Chance of the wrong winner", RATE),
+    "power": (privileged("Power"), RATE),
+    "wrong_sign": (privileged("Chance of the wrong sign"), RATE),
+    "exaggeration": (privileged("Exaggeration if significant"), _TIMES),
+    "wrong_winner": (privileged("Chance of the wrong winner"), RATE),
 }
-_PRIVILEGED = ("power", "wrong_sign", "exaggeration", "wrong_winner")
 _INTERLEAVING = {
-    "true_ctr_lift": ("CTR lift", LIFT),
+    "true_ctr_lift": (privileged("CTR lift"), LIFT),
     "users_needed": ("Users needed", COUNT),
-    "ab_users_needed": ("Users an A/B test needs", COUNT),
-    "sensitivity_ratio": ("Sensitivity", _TIMES),
+    "ab_users_needed": (privileged("Users an A/B test needs"), COUNT),
+    "sensitivity_ratio": (privileged("Sensitivity"), _TIMES),
 }
-_SALES_KEYS = ["outcome", "candidate"]
-# column -> its least value
-_SALES = {"attributed": 0, "incremental": -inf, "overstatement": -1}
 
 
 def section(study: Study) -> Content:
-    return _charts(study) | _tables(study) | _sales(study)
+    return _charts(study) | _tables(study)
 
 
 def _charts(study: Study) -> Content:
@@ -102,10 +96,8 @@ def _lifts(study: Study) -> Chart:
 def _retention(study: Study) -> Chart:
     curves = study.by_test(study.table("retention"), ["candidate", "day"], "value", (0, 1))
     frame = study.labelled(curves).drop(columns="worlds", errors="ignore")
-    x, y = (
-        marks.steps("day", "Day of the test"),
-        marks.amount("value", "Users who visit that day", ".0%"),
-    )
+    x = marks.steps("day", "Day of the test")
+    y = marks.amount("value", "Users who visit that day", ".0%")
     colour = marks.by_candidate(study.candidates, "color")
     tooltip = marks.tips({"label": "Candidate", "day": "Day"}, "Share", ".1%")
     band, line, dots = marks.line_and_band(x, y, colour, tooltip)
@@ -138,10 +130,8 @@ def _no_lift(study: Study) -> str:
 
 
 def _by_day(study: Study) -> Chart:
-    x, y = (
-        marks.steps("day", "Day of the test"),
-        marks.amount("value", "Lift on that day", "+.1~%", zero=True),
-    )
+    x = marks.steps("day", "Day of the test")
+    y = marks.amount("value", "Lift on that day", "+.1~%", zero=True)
     colour = marks.by_candidate(study.candidates, "color", legend=False)
     curve = marks.line_and_band(x, y, colour, marks.tips({"day": "Day"}, "Lift", "+.1%"))
     marks.cut_off(curve[0])
@@ -175,160 +165,94 @@ def _by_segment(study: Study) -> Chart:
 def _tables(study: Study) -> Content:
     makers = {"decisions": _decisions, "planning": _planning, "interleaving": _interleaving}
     tables = {name: make(study) for name, make in makers.items() if name in study.tables}
+    if "incrementality" in study.tables:
+        tables["sales"] = _sales(study)
     return Content(tables=tables | {"lifts": _lift_tables(study)})
 
 
 def _lift_tables(study: Study) -> list[HtmlTable]:
-    online = study.tables["online"]
-    tested = online[online["source"] == "abtest"]
-    keys = zip(tested["replicate"].astype(str), tested["outcome"], tested["candidate"], strict=True)
-    p_values = dict(zip(keys, tested["p_adjusted"], strict=True))
-    tables = []
-    for (outcome, test), group in study.overall_lifts.groupby(["outcome", "test"], sort=False):
-        lifts = {
-            (row["candidate"], row["source"]): lift_cell(*(row[key] for key in _LIFT))
-            for row in group.to_dict("records")
-        }
-        header = [
-            *heading("Candidate", "A/B lift"),
-            HtmlCell(f"{study.true.capitalize()} lift", tags=["privileged"]),
-        ]
-        rows = {
-            name: [
-                candidate_cell(study.candidates[name]),
-                lifts[name, "abtest"],
-                lifts[name, "truth"],
-            ]
-            for name in group["candidate"].unique()
-        }
-        if test != MEAN:
-            header.append(HtmlCell("Adjusted p"))
-            for name, row in rows.items():
-                row.append(number(p_value, p_values[str(test), outcome, name]))
-        tables.append(
-            HtmlTable(header, list(rows.values()), {"outcome": str(outcome), "test": str(test)})
-        )
-    return tables
+    def lift(suffix: str) -> cells.Column:
+        return lambda row: cells.lift_cell(*(row[key + suffix] for key in (*ESTIMATE, "rough")))
+
+    keys, lifts = ["outcome", "test", "candidate"], study.overall_lifts
+    tested, truth = (lifts[lifts["source"] == source] for source in ("abtest", "truth"))
+    both = tested.merge(truth, on=keys, suffixes=("", "_true"))
+    layout = {
+        "Candidate": study.candidate,
+        "A/B lift": lift(""),
+        privileged(f"{study.true.capitalize()} lift"): lift("_true"),
+    }
+    p_values = study.in_each_test("online").query("source == 'abtest'")[[*keys, "p_adjusted"]]
+    alone = both[both["test"] != MEAN].merge(p_values, on=keys)
+    return [
+        *tables_of(both[both["test"] == MEAN], layout, *keys[:2]),
+        *tables_of(alone, layout | {"Adjusted p": figure(p_value, "p_adjusted")}, *keys[:2]),
+    ]
 
 
 def _decisions(study: Study) -> list[HtmlTable]:
+    """A tally over the worlds, and the reasons in each."""
+
+    def count(decision: str) -> cells.Column:
+        return lambda row: HtmlCell(f"{row[decision]} of {study.worlds}", value=row[decision])
+
+    rows, name = study.in_each_test("decisions"), {"Candidate": study.candidate}
+    is_mean = rows["test"] == MEAN
+    tally = rows.assign(**{decision: rows["decision"] == decision for decision in _DECISIONS})
+    tally = tally[is_mean].groupby(["test", "candidate"], sort=False)[list(_DECISIONS)].sum()
+    tally = tally.sort_values(["ship", "inconclusive"], ascending=False, kind="stable")
+    reasons = {"Decision": cells.text("decision"), "Reason": cells.text("reason")}
     return [
-        (_tally if test == MEAN else _reasons)(study, rows)._replace(when={"test": test})
-        for test, rows in study.each_test(study.tables["decisions"])
+        *tables_of(tally.reset_index(), name | {one: count(one) for one in _DECISIONS}, "test"),
+        *tables_of(rows[~is_mean], name | reasons, "test"),
     ]
-
-
-def _tally(study: Study, table: pd.DataFrame) -> HtmlTable:
-    decisions = list(dict.fromkeys([*_DECISIONS, *table["decision"]]))
-    counts = pd.crosstab(table["candidate"], table["decision"]).reindex(
-        index=table["candidate"].unique(), columns=decisions, fill_value=0
-    )
-    rows = [
-        [
-            candidate_cell(study.candidates[str(name)]),
-            *(HtmlCell(f"{n} of {study.worlds}", value=n) for n in row),
-        ]
-        for name, row in counts.sort_values(
-            ["ship", "inconclusive"], ascending=False, kind="stable"
-        ).iterrows()
-    ]
-    return HtmlTable(heading("Candidate", *decisions), rows)
-
-
-def _reasons(study: Study, table: pd.DataFrame) -> HtmlTable:
-    rows = [
-        [
-            candidate_cell(study.candidates[row["candidate"]]),
-            HtmlCell(row["decision"]),
-            HtmlCell(row["reason"]),
-        ]
-        for row in table.to_dict("records")
-    ]
-    return HtmlTable(heading("Candidate", "Decision", "Reason"), rows)
 
 
 def _planning(study: Study) -> list[HtmlTable]:
-    table = study.tables["planning"]
     # A test that no number of days would satisfy counts as the longest, not as missing.
-    table = table.assign(days_needed=table["days_needed"].fillna(inf))
-    header = [HtmlCell("Candidate")] + [
-        HtmlCell(title, tags=["privileged"] * (column in _PRIVILEGED))
-        for column, (title, _) in _PLANNING.items()
-    ]
-    tables = []
-    for test, worlds in study.each_test(table):
-        for outcome, group in worlds.groupby("outcome"):
-            medians = group.groupby("candidate", sort=False)[list(_PLANNING)].median()
-            rows = [
-                [candidate_cell(study.candidates[str(name)])]
-                + [number(form, row[column]) for column, (_, form) in _PLANNING.items()]
-                for name, row in medians.iterrows()
-            ]
-            tables.append(HtmlTable(header, rows, {"outcome": str(outcome), "test": test}))
-    return tables
+    table = study.in_each_test("planning").fillna({"days_needed": inf})
+    medians = table.groupby(["outcome", "test", "candidate"], sort=False)[list(_PLANNING)].median()
+    layout = {title: figure(form, column) for column, (title, form) in _PLANNING.items()}
+    layout = {"Candidate": study.candidate} | layout
+    return tables_of(medians.reset_index(), layout, "outcome", "test")
 
 
 def _interleaving(study: Study) -> list[HtmlTable]:
-    table = study.tables["interleaving"]
-    wins = study.by_test(table, ["candidate"], "preference", (-1, 1))
-    header = [HtmlCell("Candidate"), HtmlCell("Net wins per slate")] + [
-        HtmlCell(title, tags=["privileged"] * (column != "users_needed"))
-        for column, (title, _) in _INTERLEAVING.items()
-    ]
-    tables = []
-    for test, worlds in study.each_test(table):
-        medians = worlds.groupby("candidate")[list(_INTERLEAVING)].median().to_dict("index")
-        rows = [
-            [
-                candidate_cell(study.candidates[row["candidate"]]),
-                number("{:+z.3f}".format, row["value"], row["low"], row["high"]),
-                *(
-                    number(form, medians[row["candidate"]][column])
-                    for column, (_, form) in _INTERLEAVING.items()
-                ),
-            ]
-            for row in wins[wins["test"] == test].to_dict("records")
-        ]
-        tables.append(HtmlTable(header, rows, {"test": test}))
+    wins = study.by_test(study.tables["interleaving"], ["candidate"], "preference", (-1, 1))
+    keys = ["test", "candidate"]
+    medians = study.in_each_test("interleaving").groupby(keys)[list(_INTERLEAVING)].median()
+    layout = {
+        "Candidate": study.candidate,
+        "Net wins per slate": figure("{:+z.3f}".format, *ESTIMATE),
+        **{title: figure(form, column) for column, (title, form) in _INTERLEAVING.items()},
+    }
+    return tables_of(wins.join(medians, on=keys), layout, "test")
+
+
+def _sales(study: Study) -> list[HtmlTable]:
+    def means(column: str, least: float) -> pd.DataFrame:
+        keys = ["outcome", "candidate"]
+        found = study.by_test(study.tables["incrementality"], keys, column, (least, inf))
+        return found.set_index(["test", *keys])
+
+    ratios = means("overstatement", -1)
+    if "worlds" in ratios:  # A mean of only the worlds that bound the ratio would be too low.
+        ratios.loc[ratios["worlds"] < study.worlds, ESTIMATE] = nan
+    others = means("incremental", -inf).add_prefix("true_"), ratios.add_prefix("ratio_")
+    sales, tables = means("attributed", 0).join(list(others)).reset_index(), []
+    for outcome in study.outcomes:
+        shown, noun = ("revenue",) * 2 if outcome == "revenue" else ("conversion", "conversions")
+        rows, unit = sales[sales["outcome"] == shown], "per assigned user"
+        amount = cells.four_figures(rows["value"])
+        layout = {
+            "Candidate": study.candidate,
+            HtmlCell(f"Attributed {noun}", unit): figure(amount, *ESTIMATE),
+            privileged(f"Incremental {noun}", unit): figure(amount, *_prefixed("true_")),
+            privileged("Overstated by"): figure(LIFT, *_prefixed("ratio_")),
+        }
+        tables += tables_of(rows.assign(outcome=outcome), layout, "outcome", "test")
     return tables
 
 
-def _sales(study: Study) -> Content:
-    if "incrementality" not in study.tables:
-        return Content()
-    table, tables = study.tables["incrementality"], []
-    found = {
-        column: study.by_test(table, _SALES_KEYS, column, (least, inf))
-        .set_index(["test", *_SALES_KEYS])
-        .sort_index()
-        for column, least in _SALES.items()
-    }
-    # A mean of only the worlds that bound the ratio would be too low.
-    ratios = found["overstatement"]
-    if "worlds" in ratios:
-        ratios.loc[ratios["worlds"] < study.worlds, ["value", "low", "high"]] = float("nan")
-    for test in study.tests:
-        for outcome in study.outcomes:
-            shown = "revenue" if outcome == "revenue" else "conversion"
-            figures = {
-                column: rows.xs((test, shown))[["value", "low", "high"]]
-                for column, rows in found.items()
-            }
-            amount = four_figures(figures["attributed"]["value"])
-            noun = "revenue" if shown == "revenue" else "conversions"
-            header = [
-                HtmlCell("Candidate"),
-                HtmlCell(f"Attributed {noun}", "per assigned user"),
-                HtmlCell(f"Incremental {noun}", "per assigned user", tags=["privileged"]),
-                HtmlCell("Overstated by", tags=["privileged"]),
-            ]
-            rows = [
-                [candidate_cell(style)]
-                + [
-                    number(form, *figures[column].loc[name])
-                    for column, form in zip(_SALES, (amount, amount, LIFT), strict=True)
-                ]
-                for name, style in study.candidates.items()
-            ]
-            tables.append(HtmlTable(header, rows, {"outcome": outcome, "test": test}))
-    return Content(tables={"sales": tables})
+def _prefixed(prefix: str) -> list[str]:
+    return [prefix + name for name in ESTIMATE]

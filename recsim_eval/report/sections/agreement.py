@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from recsim_eval.report import marks
-from recsim_eval.report.cells import RATE, SHARE, TAU, heading, number, tau_cell
+from recsim_eval.report import cells, marks
+from recsim_eval.report.cells import RATE, SHARE, TAU, figure, heading, tau_cell, with_ends
 from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, HtmlTable, Json, word
 from recsim_eval.report.study import Study
 from recsim_eval.studies.means import own_interval
@@ -28,8 +28,8 @@ def section(study: Study) -> Content:
             study, shortlists, "winner_rate", f"Chance that the {study.true} winner is kept"
         )
         charts["filter_regret"] = _filter(study, shortlists, "regret", f"Share of {_OUTCOME} lost")
-    details = [_details(study, str(name), rows) for name, rows in table.groupby("outcome")]
-    return Content(charts, {"agreement": [_matrix(study, table)], "agreement_details": details})
+    tables = {"agreement": [_matrix(study, table)], "agreement_details": _details(study, table)}
+    return Content(charts, tables)
 
 
 def _best_first(table: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -89,8 +89,8 @@ def _matrix(study: Study, table: pd.DataFrame) -> HtmlTable:
     found: dict[tuple[Any, Any], Any] = {(r.metric, r.outcome): r for r in table.itertuples()}
     rows = []
     for name, metric in study.metrics.items():
-        cells = (found[name, outcome] for outcome in study.outcomes)
-        rows.append([metric.cell, *(tau_cell(c.kendall_tau, c.low, c.high) for c in cells)])
+        taus = (found[name, outcome] for outcome in study.outcomes)
+        rows.append([metric.cell, *(tau_cell(c.kendall_tau, c.low, c.high) for c in taus)])
     ceilings = [
         tau_cell(row.noise_ceiling, row.noise_ceiling_low, row.noise_ceiling_high)
         for row in (found[study.headline, outcome] for outcome in study.outcomes)
@@ -102,31 +102,24 @@ def _matrix(study: Study, table: pd.DataFrame) -> HtmlTable:
     )
 
 
-def _details(study: Study, outcome: str, table: pd.DataFrame) -> HtmlTable:
-    rows = [
-        [
-            study.metrics[row["metric"]].cell._replace(detail=study.metrics[row["metric"]].meaning),
-            tau_cell(row["kendall_tau"], row["low"], row["high"]),
-            *(
-                number(form, row[name], row[f"{name}_low"], row[f"{name}_high"])
-                for name, form in (("spearman", TAU), ("winner_rate", RATE), ("regret", SHARE))
-            ),
-        ]
-        for row in _best_first(table, "kendall_tau").to_dict("records")
-    ]
-    header = heading("Metric", "Kendall's tau", "Spearman", "Picks the winner", "Regret")
-    return HtmlTable(header, rows, {"outcome": outcome})
+def _details(study: Study, table: pd.DataFrame) -> list[HtmlTable]:
+    names = {name: one.cell._replace(detail=one.meaning) for name, one in study.metrics.items()}
+    layout: cells.Layout = {
+        "Metric": lambda row: names[row["metric"]],
+        "Kendall's tau": lambda row: tau_cell(row["kendall_tau"], row["low"], row["high"]),
+        "Spearman": figure(TAU, *with_ends("spearman")),
+        "Picks the winner": figure(RATE, *with_ends("winner_rate")),
+        "Regret": figure(SHARE, *with_ends("regret")),
+    }
+    return cells.tables_of(_best_first(table, "kendall_tau"), layout, "outcome")
 
 
 def _filter(study: Study, table: pd.DataFrame, column: str, title: str) -> Chart:
     frame = own_interval(table, ["metric", "outcome", "top"], column).dropna(subset="value")
-    x = marks.steps("top", "Candidates kept for the A/B test")
-    y = marks.amount("value", title, ".1~%", zero=True)
-    tooltip = marks.tips({"top": "Kept"}, "Value", ".1%")
     return Chart(
         f"{title}, shortlisting by {_METRIC}",
         study.agreement_intervals,
-        marks.layers("rows", 210, *marks.line_and_band(x, y, {"value": marks.BLUE}, tooltip)),
+        marks.one_curve(marks.steps("top", "Candidates kept for the A/B test"), title, 210),
         {"rows": Feed(frame, {"metric": "metric", "outcome": "outcome"})},
         f"Too few candidates have {_METRIC} and differ on {_OUTCOME}.",
     )

@@ -1,15 +1,18 @@
 """What the deployed policy showed, and how far the log can speak for the candidates."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import inf
+from typing import Any
 
 import pandas as pd
 
 from recsim_eval.report import marks
-from recsim_eval.report.cells import COUNT, SHARE, four_figures, heading, number
+from recsim_eval.report.cells import COUNT, SHARE, Layout, figure, four_figures, tables_of
 from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Json, word
 from recsim_eval.report.sections.world import is_self_selected
 from recsim_eval.report.study import Study
+from recsim_eval.studies.means import ESTIMATE
 
 _COLOURS = (marks.BLUE, marks.ORANGE, marks.INK)
 _DIAGNOSTICS = {
@@ -71,37 +74,20 @@ def _curves(frame: pd.DataFrame, x: Json, y_title: str) -> Json:
 
 
 def _clicks_by_rank(study: Study) -> Chart:
-    frame = study.mean(study.tables["clicks_by_rank"], ["rank"], "ctr", (0, 1)).dropna(
-        subset="value"
-    )
-    x, y = (
-        marks.steps("rank", "Rank in the slate"),
-        marks.amount("value", "Clicks per shown item", ".1~%", zero=True),
-    )
-    curve = marks.line_and_band(
-        x, y, {"value": marks.BLUE}, marks.tips({"rank": "Rank"}, "CTR", ".2%")
-    )
-    return Chart(
-        "Clicks by rank", study.intervals, marks.layers("rows", 236, *curve), {"rows": Feed(frame)}
-    )
+    frame = study.mean(study.tables["clicks_by_rank"], ["rank"], "ctr", (0, 1))
+    spec = marks.one_curve(marks.steps("rank", "Rank in the slate"), "Clicks per impression", 236)
+    feeds = {"rows": Feed(frame.dropna(subset="value"))}
+    return Chart("Clicks by rank", study.intervals, spec, feeds)
 
 
 def _position_bias(study: Study) -> Chart:
     given = study.config["offline"]["position_bias"] == "privileged"
-    names = {
-        "examination": "Given to the estimators (privileged)"
-        if given
-        else "Estimated from the log",
-        "true_examination": f"{study.true.capitalize()} (privileged)",
-    }
+    source = "Given to the estimators (privileged)" if given else "Estimated from the log"
+    names = {"examination": source, "true_examination": f"{study.true.capitalize()} (privileged)"}
     frame = _series(study, "clicks_by_rank", "rank", names, inf)
     spec = _curves(frame, marks.steps("rank", "Rank in the slate"), "Looks, relative to rank 1")
-    return Chart(
-        "Position bias: how often each rank is looked at",
-        study.intervals,
-        spec,
-        {"rows": Feed(frame)},
-    )
+    title = "Position bias: how often each rank is looked at"
+    return Chart(title, study.intervals, spec, {"rows": Feed(frame)})
 
 
 def _long_tail(study: Study) -> Chart:
@@ -143,7 +129,7 @@ def _estimates(study: Study, table: pd.DataFrame) -> Chart:
         place=frame["metric"].map(names.index),
     )
     frame = marks.within_reach(frame, ["candidate", "reward"])
-    x = marks.amount("value", "Estimate, per shown item", zero=True)
+    x = marks.amount("value", "Estimate, per impression", zero=True)
     colour = marks.by_candidate(study.candidates, "color", legend=False)
     tooltip = marks.tips({"estimator": "Estimator"}, "Estimate", ".4~r")
     whiskers, dots = marks.dots_and_whiskers(x, marks.rows("estimator"), colour, tooltip)
@@ -168,29 +154,18 @@ def _diagnostics(study: Study, table: pd.DataFrame) -> list[HtmlTable]:
     warned = table[table["warnings"] != ""].groupby(keys)["warnings"].agg(["first", "size"])
     found = medians.merge(study.scores, on=keys).merge(warned.reset_index(), how="left", on=keys)
     forms = {name: four_figures(values) for name, values in found.groupby("metric")["value"]}
-    header = heading(
-        "Estimator", "Estimate", *(title for title, _ in _DIAGNOSTICS.values()), "Warning"
-    )
-    header[1] = header[1]._replace(detail="per shown item")
-    tables = []
-    for (candidate, reward), group in found.groupby(["candidate", "reward"], sort=False):
-        rows = [
-            [
-                study.metrics[row["metric"]].cell,
-                number(forms[row["metric"]], row["value"], row["low"], row["high"]),
-                *(number(form, row[column]) for column, (_, form) in _DIAGNOSTICS.items()),
-                _warning(study, row["first"], row["size"]),
-            ]
-            for row in group.to_dict("records")
-        ]
-        tables.append(HtmlTable(header, rows, {"candidate": str(candidate), "reward": str(reward)}))
-    return tables
+    unit = HtmlCell("Estimate", "per impression")
+    layout: Layout = {
+        "Estimator": lambda row: study.metrics[row["metric"]].cell,
+        unit: lambda row: figure(forms[row["metric"]], *ESTIMATE)(row),
+        **{title: figure(form, column) for column, (title, form) in _DIAGNOSTICS.items()},
+        "Warning": partial(_warning, study),
+    }
+    return tables_of(found, layout, "candidate", "reward")
 
 
-def _warning(study: Study, first: str, worlds: float) -> HtmlCell:
-    if pd.isna(worlds):
+def _warning(study: Study, row: Any) -> HtmlCell:
+    if pd.isna(worlds := row["size"]):
         return HtmlCell("")
-    often = f"warned in {worlds:.0f} of {study.worlds} worlds; this is the first" * (
-        study.worlds > 1
-    )
-    return HtmlCell(first, often)
+    often = f"warned in {worlds:.0f} of {study.worlds} worlds; this is the first"
+    return HtmlCell(row["first"], often * (study.worlds > 1))

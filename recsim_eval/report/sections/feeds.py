@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from math import inf
+from typing import Any
 
 import pandas as pd
 
 from recsim_eval.report import marks
-from recsim_eval.report.cells import COUNT, RATE, Form, candidate_cell, heading, lift_cell, number
+from recsim_eval.report.cells import COUNT, RATE, Form, cells_by, heading, lift_cell, privileged
 from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, HtmlTable, Json
-from recsim_eval.report.study import Study
+from recsim_eval.report.study import ScoreColumn, Study
 
 _TENTHS: Form = "{:,.1f}".format
 _HUNDREDTHS: Form = "{:.2f}".format
@@ -29,36 +30,27 @@ def _turnover(study: Study) -> Content:
     table, x = study.tables["clicks_by_age"], marks.steps("age_days", "Whole days since release")
     return Content(
         {
-            "clicks_by_age": _curve(study, table, x, "ctr", "Clicks per shown item", ".1~%"),
-            "exposure_by_age": _curve(
-                study, table, x, "exposure_share", "Share of all impressions", ".0%"
-            ),
+            "clicks_by_age": _curve(study, table, x, "ctr", "Clicks per impression"),
+            "exposure_by_age": _curve(study, table, x, "exposure_share", "Share of impressions"),
         }
     )
 
 
-def _curve(study: Study, table: pd.DataFrame, x: Json, column: str, title: str, form: str) -> Chart:
+def _curve(study: Study, table: pd.DataFrame, x: Json, column: str, title: str) -> Chart:
     frame = study.mean(table, [x["field"]], column, (0, inf)).dropna(subset="value")
-    y = marks.amount("value", title, form, zero=True)
-    tooltip = marks.tips({x["field"]: x["title"]}, title, form)
-    curve = marks.line_and_band(x, y, {"value": marks.BLUE}, tooltip)
     has_interval = study.worlds > 1 or f"{column}_low" in table
     caption = study.intervals if has_interval else "Shares of the one simulated log."
-    spec = marks.layers("rows", 200, *curve)
+    spec = marks.one_curve(x, title)
     return Chart(f"{title}, by the item's age", caption, spec, {"rows": Feed(frame)})
 
 
 def _cells(
     study: Study, table: pd.DataFrame, key: str, column: str, form: Form, most: float = inf
-) -> Mapping[object, HtmlCell]:
-    means = study.mean(table, [key], column, (0, most))
-    return {
-        row[key]: number(form, row["value"], row["low"], row["high"])
-        for row in means.to_dict("records")
-    }
+) -> Mapping[Any, HtmlCell]:
+    return cells_by(study.mean(table, [key], column, (0, most)), key, form)
 
 
-def _lift_cells(study: Study, outcome: str, source: str) -> Mapping[object, HtmlCell]:
+def _lift_cells(study: Study, outcome: str, source: str) -> Mapping[Any, HtmlCell]:
     lifts, overall = study.overall_lifts, next(iter(study.tests))
     rows = lifts[lifts[["outcome", "source", "test"]].eq([outcome, source, overall]).all(axis=1)]
     cells = {
@@ -68,18 +60,9 @@ def _lift_cells(study: Study, outcome: str, source: str) -> Mapping[object, Html
     return cells | {study.control: HtmlCell("", value=0)}
 
 
-def _by_candidate(
-    study: Study, columns: Mapping[tuple[str, str], Mapping[object, HtmlCell]]
-) -> HtmlTable:
-    """`columns` is keyed by title and source."""
-    header = [
-        HtmlCell(title, tags=["privileged"] * (source == "truth")) for title, source in columns
-    ]
-    rows = [
-        [candidate_cell(style, name == study.control), *(cells[name] for cells in columns.values())]
-        for name, style in study.candidates.items()
-    ]
-    return HtmlTable([HtmlCell("Candidate"), *header], rows)
+def _by_candidate(study: Study, source: str, columns: Mapping[str, Any]) -> list[HtmlTable]:
+    titles = {title: privileged(title, only_if=source == "truth") for title in columns}
+    return [study.by_candidate(ScoreColumn(titles[key], columns[key]).cell for key in columns)]
 
 
 def _time_spent(study: Study) -> Content:
@@ -93,13 +76,13 @@ def _time_spent(study: Study) -> Content:
     rows = [[cells[fifth] for cells in by_length.values()] for fifth in table["fifth"].unique()]
     shown = shown[shown["source"] == "truth"]
     by_candidate = {
-        ("Length shown, seconds", "truth"): _cells(study, shown, "candidate", "value", COUNT),
-        ("Lift in time spent", "truth"): _lift_cells(study, "time_spent", "truth"),
-        ("Lift in retention", "truth"): _lift_cells(study, "retention", "truth"),
+        "Length shown, seconds": _cells(study, shown, "candidate", "value", COUNT),
+        "Lift in time spent": _lift_cells(study, "time_spent", "truth"),
+        "Lift in retention": _lift_cells(study, "retention", "truth"),
     }
     tables = {
         "time_by_length": [HtmlTable(heading(*by_length), rows)],
-        "shown_length": [_by_candidate(study, by_candidate)],
+        "shown_length": _by_candidate(study, "truth", by_candidate),
     }
     return Content(tables=tables)
 
@@ -116,6 +99,5 @@ def _creators(study: Study) -> Content:
             "New items each": _cells(study, own, "candidate", "new_items", _TENTHS),
             f"Lift in {study.outcomes[primary]}": _lift_cells(study, primary, source),
         }
-        keyed = {(title, source): cells for title, cells in columns.items()}
-        tables[f"creators_{source}"] = [_by_candidate(study, keyed)]
+        tables[f"creators_{source}"] = _by_candidate(study, source, columns)
     return Content(tables=tables)

@@ -16,7 +16,7 @@ from recsim_eval.report.study import Study, metric_choice
 STEPS = {
     "logged": ("As logged", "On the log as it is"),
     "split": ("The split", "On fresh traffic in place of each user's last click"),
-    "position_bias": ("Position bias", "Had every shown item been looked at alike"),
+    "position_bias": ("Position bias", "Had every impression been looked at alike"),
     "exposure_bias": ("Exposure bias", "Had every item also been shown alike"),
     "metric": ("The metric's form", "With expected clicks in place of the metric"),
     "dynamics": ("Users changing", "With users free to change, leave and return"),
@@ -45,10 +45,10 @@ def section(study: Study) -> Content:
     table = study.table("gap")
     metrics = {name: study.metrics[name] for name in table["metric"].unique()}
     table = table.dropna(subset="kendall_tau")
-    ladders = [
-        Ladder(str(metric), str(outcome), [_sentence(study, row) for row in rows.itertuples()])
-        for (metric, outcome), rows in table.groupby(["metric", "outcome"], sort=False)
-    ]
+    sentences: dict[tuple[Any, Any], list[tuple[str, str]]] = {}
+    for row in table.itertuples():
+        sentences.setdefault((row.metric, row.outcome), []).append(_sentence(study, row))
+    ladders = [Ladder(*view, steps) for view, steps in sentences.items()]
     choice = metric_choice("Metric", metrics, study.headline)
     choices = {"ladder": choice._replace(argument="metric", follows="metric")}
     return Content({"gap": _waterfall(study, table)}, choices=choices, facts={"ladders": ladders})
@@ -100,20 +100,15 @@ def _waterfall(study: Study, table: pd.DataFrame) -> Chart:
         {"field": "value", "type": "quantitative", "title": "Agreement after it", "format": ".2f"},
     ]
     bar = {"type": "bar", "size": 24, "opacity": 0.85}
+    whisker = {"type": "rule", "color": marks.INK, "opacity": 0.6}
+    tick = {"type": "tick", "color": marks.INK, "size": 32, "thickness": 2, "opacity": 1}
     spec = marks.layers(
         "steps",
         {"step": 46},
         marks.zero_line("x"),
         marks.layer(bar, x=x, x2={"field": "start"}, y=y, color=colour, tooltip=tooltip),
-        marks.layer(
-            {"type": "rule", "color": marks.INK, "opacity": 0.6},
-            x=x | {"field": "low"},
-            x2={"field": "high"},
-            y=y,
-        ),
-        marks.layer(
-            {"type": "tick", "color": marks.INK, "size": 32, "thickness": 2, "opacity": 1}, x=x, y=y
-        ),
+        marks.layer(whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y),
+        marks.layer(tick, x=x, y=y),
     )
     cut = " They bound each change, and are cut off at ±1." * (study.worlds > 1)
     return Chart(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -13,32 +13,24 @@ from recsim_eval.report.cells import (
     LIFT,
     MISSING,
     SHARE,
-    candidate_cell,
+    Form,
+    cells_by,
+    figure,
     four_figures,
-    heading,
     number,
+    privileged,
+    tables_of,
+    text,
 )
 from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Varied, word
-from recsim_eval.report.study import Study
-from recsim_eval.studies.means import own_interval
+from recsim_eval.report.study import Cells, ScoreColumn, Study
+from recsim_eval.studies.means import ESTIMATE, own_interval
 
 _TRADED = ("diversity", "novelty", "coverage")
 _BEST_TINT = "#0072B222"
 _MOST_SETTINGS = 10  # of each candidate
 _METRIC = word("metric")
 _REAL, _SIMULATED = "Real log", "Simulated log"
-
-
-class ScoreColumn(NamedTuple):
-    title: HtmlCell
-    cells: dict[str, HtmlCell]  # by candidate
-
-    def cell(self, candidate: str | None) -> HtmlCell:
-        """A candidate's cell, or for None the title."""
-        return self.title if candidate is None else self.cells.get(candidate, MISSING)
-
-
-Cells = Callable[[str | None], HtmlCell | Varied]  # as `ScoreColumn.cell`
 
 
 def section(study: Study) -> Content:
@@ -58,7 +50,7 @@ def _dashboard(study: Study) -> Content:
     }
     for name, metric in study.metrics.items():
         families.setdefault(metric.family, []).append(scores[name].cell)
-    tables = [by_candidate(study, cs)._replace(when={"family": f}) for f, cs in families.items()]
+    tables = [study.by_candidate(cs)._replace(when={"family": f}) for f, cs in families.items()]
     return Content(
         {name: _trade_off(study, f"{name}@{depth}") for name in _TRADED},
         {"dashboard": tables},
@@ -69,7 +61,7 @@ def _dashboard(study: Study) -> Content:
 def _outcome_title(study: Study, outcome: str) -> HtmlCell:
     title = f"{study.true.capitalize()} {study.outcomes[outcome]}"
     unit = "share of users" if OUTCOMES[outcome].window_days else OUTCOMES[outcome].description
-    return HtmlCell(title, unit, tags=["privileged"])
+    return privileged(title, unit)
 
 
 def _score_columns(study: Study, scores: pd.DataFrame) -> dict[str, ScoreColumn]:
@@ -110,10 +102,9 @@ def _overview(
 
 
 def _column(study: Study, title: HtmlCell, rows: pd.DataFrame) -> ScoreColumn:
-    found = {name: figures for name, *figures in rows[["candidate", "value", "low", "high"]].values}
-    form = four_figures(value for value, _, _ in found.values())
-    cells = {name: number(form, *figures) for name, figures in found.items()}
-    rivals = {n: found[n][0] for n in study.ordinary if cells.get(n, MISSING) is not MISSING}
+    cells = cells_by(rows, "candidate", four_figures(rows["value"]))
+    scored = (name for name in study.ordinary if cells.get(name, MISSING) is not MISSING)
+    rivals = {name: cells[name].value or 0 for name in scored}
     if len(set(rivals.values())) > 1:
         best = (min if "lower is better" in title.tags else max)(rivals.values())
         cells |= {n: cells[n]._replace(tint=_BEST_TINT) for n in rivals if rivals[n] == best}
@@ -122,14 +113,6 @@ def _column(study: Study, title: HtmlCell, rows: pd.DataFrame) -> ScoreColumn:
             detail = ", ".join(filter(None, [cells[name].detail, f"in {worlds} of the worlds"]))
             cells[name] = cells[name]._replace(detail=detail)
     return ScoreColumn(title, cells)
-
-
-def by_candidate(study: Study, columns: list[Cells]) -> HtmlTable:
-    rows: list[list[HtmlCell | Varied]] = [
-        [candidate_cell(style, name == study.control), *(cell(name) for cell in columns)]
-        for name, style in study.candidates.items()
-    ]
-    return HtmlTable([HtmlCell("Candidate"), *(cell(None) for cell in columns)], rows)
 
 
 def _trade_off(study: Study, other: str) -> Chart:
@@ -149,51 +132,47 @@ def _models(study: Study) -> Content:
     metrics = study.tables["metrics"].set_index("metric")
     judged_per = metrics["judged_per"].get(study.headline)
     return Content(
-        tables={name: [build(study)] for name, build in builders.items() if name in study.tables},
+        tables={name: build(study) for name, build in builders.items() if name in study.tables},
         facts={"judged_per": judged_per, "most_settings": _MOST_SETTINGS},
     )
 
 
-def _tuning(study: Study) -> HtmlTable:
+def _tuning(study: Study) -> list[HtmlTable]:
     tried, keys = study.tables["tuning"], ["candidate", "by", "settings"]
     scores = study.mean(tried, keys).join(tried.groupby(keys)["chosen"].sum(), on=keys)
-    rows = []
-    for (name, by), own in scores.groupby(keys[:2], sort=False):
-        form = four_figures(own["value"])
-        for row in own.nlargest(_MOST_SETTINGS, "chosen").sort_index().to_dict("records"):
-            settings = (f"{key}: {json.dumps(v)}" for key, v in json.loads(row["settings"]).items())
-            rows.append(
-                [
-                    candidate_cell(study.candidates[str(name)]),
-                    HtmlCell(", ".join(settings)),
-                    HtmlCell(str(by)),
-                    number(form, row["value"], row["low"], row["high"]),
-                    HtmlCell(f"{row['chosen']} of {study.worlds}", value=row["chosen"]),
-                ]
-            )
-    return HtmlTable(
-        heading("Candidate", "Settings", "Tuned by", "Validation score", "Chosen"), rows
-    )
+    groups = scores.groupby(keys[:2], sort=False)
+    forms = {key: four_figures(own["value"]) for key, own in groups}
+    often = groups["chosen"].rank(method="first", ascending=False) <= _MOST_SETTINGS
+
+    def settings(row: Any) -> HtmlCell:
+        pairs = json.loads(row["settings"]).items()
+        return HtmlCell(", ".join(f"{key}: {json.dumps(value)}" for key, value in pairs))
+
+    layout = {
+        "Candidate": study.candidate,
+        "Settings": settings,
+        "Tuned by": text("by"),
+        "Validation score": lambda row: figure(forms[row["candidate"], row["by"]], *ESTIMATE)(row),
+        "Chosen": lambda row: HtmlCell(f"{row['chosen']} of {study.worlds}", value=row["chosen"]),
+    }
+    return tables_of(scores[often], layout)
 
 
-def _cold_start(study: Study) -> HtmlTable:
+def _cold_start(study: Study) -> list[HtmlTable]:
+    def column(title: str, rows: pd.DataFrame, form: Form) -> Cells:
+        means = study.mean(rows, ["candidate"], within=(0, 1))
+        return ScoreColumn(HtmlCell(title), cells_by(means, "candidate", form)).cell
+
     table, depth = study.tables["cold_start"], study.headline.partition("@")[2]
     columns = []
     for group, rows in table[table["metric"] == f"ndcg@{depth}"].groupby("group", sort=False):
         clicks = rows.groupby("replicate")["clicks"].first().sum() / study.worlds
         title = f"ndcg@{depth}, {str(group).replace('_', ' ')} ({clicks:,.0f} clicks)"
-        columns.append(_cold_column(study, title, rows, is_share=False))
+        columns.append(column(title, rows, "{:.3f}".format))
     shares = table[(table["metric"] == f"list_share@{depth}") & (table["group"] == "new_items")]
     if len(shares):
-        columns.append(_cold_column(study, "New items' share of lists", shares, is_share=True))
-    return by_candidate(study, [column.cell for column in columns])
-
-
-def _cold_column(study: Study, title: str, rows: pd.DataFrame, is_share: bool) -> ScoreColumn:
-    means = study.mean(rows, ["candidate"], within=(0, 1))
-    form = SHARE if is_share else "{:.3f}".format
-    figures = means[["candidate", "value", "low", "high"]].to_numpy()
-    return ScoreColumn(HtmlCell(title), {name: number(form, *rest) for name, *rest in figures})
+        columns.append(column("New items' share of lists", shares, SHARE))
+    return [study.by_candidate(columns)]
 
 
 def _reality(study: Study) -> Content:
@@ -210,7 +189,7 @@ def _reality(study: Study) -> Content:
     def column(index: int, metric: str) -> ScoreColumn:
         return columns.get(metric, _reality_columns(metric, both[:0]))[index]
 
-    table = by_candidate(study, [_varying(["metric"], partial(column, i)) for i in range(3)])
+    table = study.by_candidate([_varying(["metric"], partial(column, i)) for i in range(3)])
     return Content(
         {"reality": _reality_chart(study, both)},
         {"reality": [table]},
@@ -228,18 +207,12 @@ def _likeness(study: Study, metric: str) -> tuple[str, bool]:
 def _reality_columns(metric: str, rows: pd.DataFrame) -> list[ScoreColumn]:
     form = four_figures(rows["value"])
     real, simulated = (
-        {
-            row["candidate"]: number(form, row["value"], row["low"], row["high"])
-            for row in rows[rows["series"] == series].to_dict("records")
-        }
-        for series in (_REAL, _SIMULATED)
+        cells_by(rows[rows["series"] == one], "candidate", form) for one in (_REAL, _SIMULATED)
     )
     off = {
-        name: number(
-            LIFT, ((simulated.get(name, MISSING).value or 0) - cell.value) / abs(cell.value)
-        )
-        for name, cell in real.items()
-        if cell.value
+        name: number(LIFT, ((simulated.get(name, MISSING).value or 0) - value) / abs(value))
+        for name in real
+        if (value := real[name].value)
     }
     return [
         ScoreColumn(HtmlCell(f"Real {metric}"), real),

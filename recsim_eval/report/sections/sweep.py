@@ -3,7 +3,7 @@
 Every point is one cell's own figure: the other settings are held at a chosen value, not averaged.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,12 +26,7 @@ from recsim_eval.report.parts import (
     word,
 )
 from recsim_eval.report.sections.verdict import VIEW, Verdict
-from recsim_eval.report.study import (
-    describe_metrics,
-    explained,
-    metric_choice,
-    outcome_choice,
-)
+from recsim_eval.report.study import describe_metrics, explained, metric_choice, outcome_choice
 from recsim_eval.results.contents import Contents
 from recsim_eval.studies.evidence import RUNGS
 from recsim_eval.studies.findings import USABLE_CEILING
@@ -78,16 +73,16 @@ class Axis(NamedTuple):
         return dict(zip(texts, distinct(shorten(text, 35) for text in texts), strict=True))
 
 
-def axes_of(results: Contents) -> list[Axis]:
+def _axes_of(results: Contents) -> list[Axis]:
     cells = results.tables["cells"].set_index("cell")
     return [Axis(key, f"held{i}", cells[key]) for i, key in enumerate(results.manifest["swept"])]
 
 
 def section(results: Contents, room: float | None) -> Content:
-    summary, axes = results.summary, axes_of(results)
+    summary, axes = results.summary, _axes_of(results)
     entries = summary["cells"][: None if room is None else max(int(room * _CELLS_LISTED), 10)]
     listed = Content(
-        tables={"cells": [cells_table(results, {a.key: a.cells for a in axes}, entries)]},
+        tables={"cells": [_cells_table(results, axes, entries)]},
         choices={"outcome": outcome_choice(summary)},
         facts={
             "axes": axes,
@@ -191,7 +186,7 @@ def _chart(title: str, axes: list[Axis], axis: Axis, y: Json, feeds: dict[str, F
     for index, feed in enumerate(feeds):
         shift = 7 * index - 3.5 * (len(feeds) - 1)
         transform = [{"calculate": series[feed], "as": "series"}, *_position(axis)]
-        drawn = (_along if axis.numeric else _by_row)(axis, y, colour, tooltip, shift)
+        drawn = (partial(_along, axis) if axis.numeric else _by_row)(y, colour, tooltip, shift)
         parts.append({"data": {"name": feed}, "transform": transform, "layer": drawn})
     others = ", ".join(f"{o.key} = {word(o.choice)}" for o in axes if o is not axis)
     return Chart(
@@ -230,7 +225,7 @@ def _along(axis: Axis, y: Json, colour: Json, tooltip: list[Json], shift: float)
     ]
 
 
-def _by_row(axis: Axis, x: Json, colour: Json, tooltip: list[Json], shift: float) -> list[Json]:
+def _by_row(x: Json, colour: Json, tooltip: list[Json], shift: float) -> list[Json]:
     """Settings that are not numbers have no order, so no line joins them."""
     rows = marks.rows()
     rows["axis"] |= {"labelLimit": 190}
@@ -238,10 +233,8 @@ def _by_row(axis: Axis, x: Json, colour: Json, tooltip: list[Json], shift: float
     return [part | {"mark": part["mark"] | {"yOffset": 1.4 * shift}} for part in drawn]
 
 
-def cells_table(
-    results: Contents, settings: Mapping[str, list[HtmlCell]], entries: list[Json]
-) -> HtmlTable:
-    """`settings` holds each swept key's value in every cell."""
+def _cells_table(results: Contents, axes: list[Axis], entries: list[Json]) -> HtmlTable:
+    settings = {axis.key: axis.cells for axis in axes}
     found = _Figures(results)
     rows = [
         [
