@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 
 import recsim_eval
 from recsim_eval.api.truth import Truth
-from recsim_eval.config.explain import models_in
+from recsim_eval.config.load import models_in
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.recommenders.fitted import FittedModel
 from recsim_eval.worlds.fitted import Fitted

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from recsim_eval.api.forecasts import ForecastResult as ForecastResult
     from recsim_eval.api.forecasts import forecast as forecast
     from recsim_eval.api.models import fit as fit
-    from recsim_eval.api.result import Result as Result
+    from recsim_eval.api.studies import Result as Result
     from recsim_eval.api.studies import load as load
     from recsim_eval.api.studies import run as run
     from recsim_eval.api.studies import simulate as simulate
@@ -46,7 +46,7 @@ _HOME = {
     "InputError": "core.errors",
     "Log": "core.log",
     "MetricsResult": "offline.api.result",
-    "Result": "api.result",
+    "Result": "api.studies",
     "ValidationResult": "api.validation",
     "analyse_abtest": "abtest.api.analyse",
     "calibrate": "calibration.calibrate",

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from recsim_eval.api.result import Result
-from recsim_eval.api.studies import check_workers
+from recsim_eval.api.studies import Result, check_workers
 from recsim_eval.config.document import ConfigSource
 from recsim_eval.config.load import read_document
 from recsim_eval.core.errors import InputError

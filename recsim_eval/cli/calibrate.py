@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recsim_eval.cli.columns import add_column_option, parse_columns
+from recsim_eval.cli.options import add_column_option, parse_columns
 from recsim_eval.cli.output import print_table, progress_bar, say, tell
 from recsim_eval.core.wording import span
 

@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
-from math import isnan
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from recsim_eval.cli.columns import add_column_option, parse_columns
-from recsim_eval.cli.output import print_json, print_table, say, tell
-from recsim_eval.cli.result_options import (
-    add_fail_on,
-    add_overrule,
-    add_result_options,
-    check_out,
-    gate,
-)
-from recsim_eval.core.errors import InputError
-from recsim_eval.core.wording import percent, span
+from recsim_eval.cli import options
+from recsim_eval.cli.output import Cell, figure, interval, label, nested, print_frame, say
+from recsim_eval.core.wording import percent
 from recsim_eval.ope import CHECKS
 from recsim_eval.ope.estimators import EXTRA
 
@@ -33,7 +23,7 @@ _RANKS_SHOWN = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--log", required=True, metavar="FILE", help="a row per shown item, with its propensity")
+    add("--log", required=True, metavar="FILE", help="a row per impression, with its propensity")
     add(
         "--policy",
         action="extend",
@@ -42,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=FILE|uniform",
         help="user, item, and rank or score; or item, rank, probability; repeat for more",
     )
-    add_column_option(parser)
+    options.add_column_option(parser)
     add(
         "--reward",
         action="append",
@@ -72,17 +62,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"run {' or '.join(EXTRA)} too, or a class of your own, which is looked up in the "
         "current folder first",
     )
-    add_result_options(parser)
-    add_overrule(parser, CHECKS)
-    add_fail_on(parser, "a policy, against the logger and on the first reward,")
+    options.add_result_options(parser)
+    options.add_overrule(parser, CHECKS)
+    options.add_fail_on(parser, "a policy, against the logger and on the first reward,")
 
 
 def run(args: argparse.Namespace) -> int:
-    policies = by_name([named_source(text) for text in args.policy], "--policy NAME=FILE")
+    policies = options.named_files(args.policy, "--policy NAME=FILE")
     own = [text.partition("=")[::2] for text in args.estimator if "=" in text or ":" in text]
-    custom = by_name(own, "--estimator NAME=MODULE:CLASS")
-    columns = parse_columns(args)
-    check_out(args, "evaluation")
+    custom = options.by_name(own, "--estimator NAME=MODULE:CLASS")
+    columns = options.parse_columns(args)
+    options.check_out(args, "evaluation")
 
     from recsim_eval.ope.api.evaluation import evaluate
 
@@ -97,64 +87,39 @@ def run(args: argparse.Namespace) -> int:
         extra_estimators=[text for text in args.estimator if "=" not in text and ":" not in text],
         overrule=args.overrule,
     )
-    for note in result.notes:
-        tell(note)
-    if args.out:
-        result.save(args.out, force=args.force)
-        tell(f"Wrote {args.out}.")
-    (_print_records if args.json else _print_tables)(result)
-    return gate(args.fail_on, result.verdict.standings)
+    return options.conclude(args, result, _records, _print)
 
 
-def named_source(text: str) -> tuple[str, str]:
-    """A bare file is named by its stem."""
-    if "=" not in text or Path(text).exists():
-        return Path(text).stem, text
-    return text.partition("=")[::2]
-
-
-def by_name(pairs: Sequence[tuple[str, str]], form: str) -> dict[str, str]:
-    named: dict[str, str] = {}
-    for name, value in pairs:
-        if not name or not value:
-            raise InputError(f'"{name}={value}" is incomplete. Write {form}.')
-        if name in named:
-            raise InputError(f'"{name}" is used twice. Give each {form} its own name.')
-        named[name] = value
-    return named
-
-
-def _print_records(result: EvaluationResult) -> None:
+def _records(result: EvaluationResult) -> pd.DataFrame:
     """A record for each estimate, which holds its differences."""
-    table, estimates, keys = result.differences, result.estimates, ["policy", "estimator"]
-    plain = table.drop(columns=keys).astype(object).where(table.notna(), None)
-    nested = {key: rows.to_dict("records") for key, rows in plain.groupby([table[k] for k in keys])}
-    found = [nested.get(key, []) for key in estimates[keys].itertuples(index=False, name=None)]
-    print_json(estimates.assign(differences=found))
+    keys = result["estimates"][["policy", "estimator"]]
+    return result["estimates"].assign(differences=nested(result.differences, keys))
 
 
-def _print_tables(result: EvaluationResult) -> None:
+def _print(result: EvaluationResult) -> None:
     from recsim_eval.ope.api.result import UNITS, available
 
     for sentence in result.verdict.sentences:
         say(sentence)
     say()
-    header = ["estimator", "value", "95% interval", "ESS", "max w", "unsup.", "clicks"]
-    for logged in result.observed.itertuples():
-        unit, form = UNITS[logged.reward]
-        own = f"{_number(logged.value, form)} ({_ends(logged, form)})"
-        estimates = _of_reward(available(result.estimates), logged.reward)
+    for logged in result.observed.to_dict("records"):
+        unit, form = UNITS[reward := logged["reward"]]
+        own = f"{figure('value', form)(logged)} ({interval(form)(logged)})"
+        estimates = _of_reward(available(result.estimates), reward)
         for policy, rows in estimates.groupby("policy", sort=False):
             say(f"{unit.capitalize()} under {policy}. The log's own: {own}.")
-            print_table(header, (_cells(row, form) for row in rows.itertuples()))
-            say()
-        _print_differences(_of_reward(result.differences, logged.reward), f"+z{form}")
+            _print_estimates(rows, form)
+        _print_differences(_of_reward(result.differences, reward), f"+z{form}")
     say(
         "ESS: effective sample size, in rows. max w: the largest weight. unsup.: exposure that the "
         "log does not cover. clicks: those that match the policy. !: see the warnings."
     )
-    if len(result.position_bias) > 1:
-        _print_position_bias(result.position_bias)
+    if len(bias := result.position_bias) > 1:
+        method = "by EM" if bias["method"].iloc[0] == "em" else "from randomised traffic"
+        say()
+        say(f"Position bias, {method}:")
+        cells = {"rank": label("rank"), "examination": figure("value", ".2f")}
+        print_frame(bias.head(_RANKS_SHOWN), cells | {"95% interval": interval(".2f")})
 
 
 def _of_reward(table: pd.DataFrame, reward: str) -> pd.DataFrame:
@@ -162,58 +127,35 @@ def _of_reward(table: pd.DataFrame, reward: str) -> pd.DataFrame:
     return table[table["estimator"].map(lambda name: name.partition(":")[2]) == suffix]
 
 
-def _number(value: float, form: str) -> str:
-    return "n/a" if isnan(value) else format(value, form)
+def _print_estimates(table: pd.DataFrame, form: str) -> None:
+    cells: dict[str, Cell] = {
+        "estimator": lambda row: row["estimator"].partition(":")[0] + " !" * bool(row["warnings"]),
+        "value": figure("value", form),
+        "95% interval": interval(form),
+        "ESS": figure("ess", ",.0f"),
+        "max w": figure("max_weight", lambda weight: f"{weight:,.{0 if weight >= 10 else 2}f}"),
+        "unsup.": figure("unsupported", ".0%"),
+        "clicks": figure("matched_clicks", ",.0f"),
+    }
+    of_weights = ["max_weight", "unsupported", "matched_clicks"]
+    print_frame(table.assign(**table[of_weights].where(table["ess"].notna(), axis=0)), cells)
+    say()
 
 
-def _ends(row: Any, form: str) -> str:
-    return span(row.low, row.high, lambda value: format(value, form))
-
-
-def _cells(row: Any, form: str) -> list[str]:
-    diagnostics = (
-        f"{row.ess:,.0f}",
-        f"{row.max_weight:,.{0 if row.max_weight >= 10 else 2}f}",
-        f"{row.unsupported:.0%}",
-        f"{row.matched_clicks:,}",
-    )
-    return [
-        row.estimator.partition(":")[0] + (" !" if row.warnings else ""),
-        _number(row.value, form),
-        _ends(row, form),
-        *(["n/a"] * 4 if isnan(row.ess) else diagnostics),
-    ]
-
-
-def _print_differences(table: Any, form: str) -> None:
+def _print_differences(table: pd.DataFrame, form: str) -> None:
     """By `recommended`, and each pair once: a policy against the logger and those before it."""
     table = table[table["estimator"].str.match("recommended(:|$)")]
     place = {name: index for index, name in enumerate(table["policy"].unique())}
     table = table[table["baseline"].map(place).fillna(-1) < table["policy"].map(place)]
-    if not len(table):
-        return
-    say("Paired differences, by recommended:")
-    cells = (
-        [
-            row.policy + " !" * bool(row.warning_codes),
-            row.baseline,
-            _number(row.difference, form),
-            _ends(row, form),
-            percent(row.lift, signed=True),
-            row.verdict,
-        ]
-        for row in table.itertuples()
-    )
-    print_table(["policy", "against", "difference", "95% interval", "lift", "verdict"], cells, 2)
-    say()
-
-
-def _print_position_bias(table: pd.DataFrame) -> None:
-    method = "by EM" if table["method"].iloc[0] == "em" else "from randomised traffic"
-    say()
-    say(f"Position bias, {method}:")
-    rows: Any = table.head(_RANKS_SHOWN)
-    print_table(
-        ["rank", "examination", "95% interval"],
-        ([str(row.rank), f"{row.value:.2f}", _ends(row, ".2f")] for row in rows.itertuples()),
-    )
+    cells: dict[str, Cell] = {
+        "policy": lambda row: row["policy"] + " !" * bool(row["warning_codes"]),
+        "against": label("baseline"),
+        "difference": figure("difference", form),
+        "95% interval": interval(form),
+        "lift": figure("lift", partial(percent, signed=True)),
+        "verdict": label("verdict"),
+    }
+    if len(table):
+        say("Paired differences, by recommended:")
+        print_frame(table, cells, 2)
+        say()

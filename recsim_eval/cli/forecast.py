@@ -6,9 +6,8 @@ import argparse
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
-from recsim_eval.cli import result_options
-from recsim_eval.cli.columns import add_column_option, parse_columns
-from recsim_eval.cli.evaluate import by_name, named_source
+from recsim_eval.cli import options
+from recsim_eval.cli.options import add_column_option, by_name, named_files, parse_columns
 from recsim_eval.cli.output import print_json, print_table, progress_bar, say, tell
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.outcomes import OUTCOMES
@@ -60,19 +59,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--plan-exploration", action="store_true", help="price ways to log what is missing")
     add_column_option(parser)
-    result_options.add_result_options(parser)
-    result_options.add_overrule(parser, CHECKS)
-    result_options.add_fail_on(parser, "a candidate's CTR, against the control's,")
+    options.add_result_options(parser)
+    options.add_overrule(parser, CHECKS)
+    options.add_fail_on(parser, "a candidate's CTR, against the control's,")
 
 
 def run(args: argparse.Namespace) -> int:
-    candidates = by_name([named_source(text) for text in args.candidate], "--candidate NAME=SOURCE")
+    candidates = named_files(args.candidate, "--candidate NAME=SOURCE")
     pilots = by_name(
         [text.rpartition("=")[::2] for text in args.observed], "--observed NAME=LIFT,SE"
     )
     observed = {name: _pilot(name, text) for name, text in pilots.items()}
     columns = parse_columns(args)
-    result_options.check_out(args, "forecast")
+    options.check_out(args, "forecast")
 
     from recsim_eval.api.forecasts import forecast
 
@@ -103,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
         _print_forecast(result)
     if args.out:
         tell(f"Wrote {args.out}. Open {args.out / 'report.html'} for the reasons and the checks.")
-    return result_options.gate(args.fail_on, result.verdict.standings)
+    return options.gate(args.fail_on, result.verdict.standings)
 
 
 def _pilot(name: str, text: str) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from recsim_eval import __version__
-from recsim_eval.cli.columns import add_reading_options, reading_as_stated
+from recsim_eval.cli.options import add_reading_options, reading_as_stated
 from recsim_eval.cli.output import tell
 from recsim_eval.core.errors import DataWarning, InputError
 from recsim_eval.core.own_code import showing_warnings_once

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from collections import Counter
 from collections.abc import Sequence
-from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recsim_eval.cli.columns import add_column_option, parse_columns
-from recsim_eval.cli.output import print_json, print_table, say, tell
-from recsim_eval.cli.result_options import (
-    add_fail_on,
-    add_overrule,
-    add_result_options,
-    check_out,
-    gate,
-)
+from recsim_eval.cli import options
+from recsim_eval.cli.output import figure, interval, label, print_frame, say
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.files import check_new_file, write_file
 from recsim_eval.core.notices import codes
 from recsim_eval.core.text import to_cell
-from recsim_eval.core.wording import listing, p_value, span
+from recsim_eval.core.wording import listing, p_value
 from recsim_eval.offline.conventions import CHECKS, CHOICES, EXPLANATIONS
 
 if TYPE_CHECKING:
@@ -31,6 +22,14 @@ if TYPE_CHECKING:
     from recsim_eval.offline.api.result import MetricsResult
 
 HELP = "score recommendations made elsewhere: NDCG, recall, coverage and more"
+
+_TESTS = {
+    "metric": label("metric"),
+    "difference": figure("difference", "+.4f"),
+    "95% interval": interval("+.4f"),
+    "p": figure("p_value", p_value),
+    "adjusted p": figure("p_adjusted", p_value),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--train", metavar="FILE", help="user, item: for seen items, cold users and popularity")
     add("--items", metavar="FILE", help="item, and optionally category: the catalogue")
-    add_column_option(parser)
+    options.add_column_option(parser)
     add("--only", action="append", metavar="METRIC", help="compute just this; repeat for more")
     add(
         "--custom",
@@ -73,9 +72,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write each user's values as CSV; --force replaces it",
     )
-    add_result_options(parser)
-    add_overrule(parser, CHECKS)
-    add_fail_on(parser, "a system, against the first,")
+    options.add_result_options(parser)
+    options.add_overrule(parser, CHECKS)
+    options.add_fail_on(parser, "a system, against the first,")
     group = parser.add_argument_group("conventions", "The first choice of each is the default.")
     for name, choices in CHOICES.items():
         flag = f"--{name.replace('_', '-')}"
@@ -83,8 +82,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    recs, columns, custom = _systems(args.recs), parse_columns(args), _custom(args.custom)
-    check_out(args, "metrics")
+    recs = options.named_files(args.recs, "--recs NAME=FILE")
+    columns, custom = options.parse_columns(args), _custom(args.custom)
+    options.check_out(args, "metrics")
     if args.per_user:
         check_new_file(args.per_user, args.force)
         read = filter(None, [*recs.values(), args.truth, args.train, args.items])
@@ -107,20 +107,11 @@ def run(args: argparse.Namespace) -> int:
         overrule=args.overrule,
         **{name: getattr(args, name) for name in CHOICES},
     )
-    for note in result.notes:
-        tell(note)
     if args.fail_on:
         _check_testable(result, chosen=bool(args.only))
-    if args.out:
-        result.save(args.out, force=args.force)
-        tell(f"Wrote {args.out}.")
     if args.per_user:
         _write_per_user(result.per_user, args.per_user)
-    if args.json:
-        print_json(_records(result))
-    else:
-        _print(result)
-    return gate(args.fail_on, result.verdict.standings)
+    return options.conclude(args, result, _records, _print)
 
 
 def _check_testable(result: MetricsResult, chosen: bool) -> None:
@@ -142,35 +133,17 @@ def _check_testable(result: MetricsResult, chosen: bool) -> None:
             )
 
 
-def _systems(texts: Sequence[str]) -> dict[str, str]:
-    """Name -> file. A bare file is named by its stem, or by more where stems clash."""
-    pairs = [
-        ("", text) if "=" not in text or Path(text).exists() else text.split("=", 1)
-        for text in texts
-    ]
-    bare = [Path(file) for name, file in pairs if not name]
-    uses = Counter(text for path in bare for text in {path.stem, path.name})
-    systems: dict[str, str] = {}
-    for name, file in pairs:
-        name = name or next((n for n in (Path(file).stem, Path(file).name) if uses[n] == 1), file)
-        if name in systems:
-            raise InputError(f'Two systems are called "{name}". Name each with --recs NAME=FILE.')
-        systems[name] = file
-    return systems
-
-
 def _custom(texts: Sequence[str]) -> dict[str, Any]:
     from recsim_eval.core.plugins import Plugin
 
-    loaded = {}
-    for text in texts:
-        name, _, target = text.partition("=")
+    form, loaded = "NAME=MODULE:FUNCTION, such as mine=my_module:function", {}
+    for name, target in options.by_name(
+        (x.partition("=")[::2] for x in texts), f"--custom {form}"
+    ).items():
         try:
             plugin = Plugin(target=target, folder=str(Path.cwd()))
         except ValueError:
-            raise InputError(f'--custom "{text}" must look like name=my_module:function.') from None
-        if name in loaded:
-            raise InputError(f'Two metrics are called "{name}". Give each --custom its own name.')
+            raise InputError(f'--custom "{name}={target}" must be {form}.') from None
         loaded[name] = plugin.load()
     return loaded
 
@@ -196,30 +169,12 @@ def _records(result: MetricsResult) -> pd.DataFrame:
     return records.assign(warning_codes=codes(result.warnings))
 
 
-def _number(value: float) -> str:
-    return "n/a" if isnan(value) else f"{value:.4f}"
-
-
-def _change(value: float) -> str:
-    return "n/a" if isnan(value) else f"{value:+.4f}"
-
-
-def _print_estimates(table: pd.DataFrame, labels: list[str], unit: str) -> None:
+def _print_estimates(table: pd.DataFrame, keys: list[str], unit: str) -> None:
     order = {metric: place for place, metric in enumerate(table["metric"].unique())}
-    rows: Any = table.sort_values("metric", key=lambda names: names.map(order), kind="stable")
-    print_table(
-        [*labels, "value", "95% interval", unit],
-        (
-            [
-                *(getattr(row, name) for name in labels),
-                _number(row.value),
-                span(row.low, row.high, _number),
-                f"{row.users:,}",
-            ]
-            for row in rows.itertuples()
-        ),
-        text_columns=len(labels),
-    )
+    rows = table.sort_values("metric", key=lambda names: names.map(order), kind="stable")
+    cells = {key: label(key) for key in keys}
+    cells |= {"value": figure("value", ".4f"), "95% interval": interval(".4f")}
+    print_frame(rows, cells | {unit: figure("users", ",")}, len(keys))
 
 
 def _print(result: MetricsResult) -> None:
@@ -238,16 +193,4 @@ def _print(result: MetricsResult) -> None:
     for (system, baseline), tests in pairs:
         say()
         say(f"{system} minus {baseline}, paired by user:")
-        print_table(
-            ["metric", "difference", "95% interval", "p", "adjusted p"],
-            (
-                [
-                    row.metric,
-                    _change(row.difference),
-                    span(row.low, row.high, _change),
-                    p_value(row.p_value),
-                    p_value(row.p_adjusted),
-                ]
-                for row in tests.itertuples()
-            ),
-        )
+        print_frame(tests, _TESTS)

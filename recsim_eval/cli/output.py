@@ -7,14 +7,19 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from math import inf, isnan
+from typing import TYPE_CHECKING, Any
 
 from recsim_eval.core.text import printable
+from recsim_eval.core.wording import span
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Cell = Callable[[Any], str]  # from a row, by its columns' names
+Form = str | Callable[[float], str]  # such as ".1%"
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -58,26 +63,49 @@ def print_table(
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
+def print_frame(frame: pd.DataFrame, cells: Mapping[str, Cell], text_columns: int = 1) -> None:
+    """A line for each row, with a cell under each of these headings."""
+    rows = ([cell(row) for cell in cells.values()] for row in frame.to_dict("records"))
+    print_table(list(cells), rows, text_columns)
+
+
+def label(column: str) -> Cell:
+    return lambda row: str(row[column])
+
+
+def figure(column: str, form: Form, blank: str = "n/a") -> Cell:
+    return lambda row: blank if isnan(row[column]) else _formatter(form)(row[column])
+
+
+def interval(form: Form, prefix: str = "", blank: str = "n/a") -> Cell:
+    """From the columns `low` and `high`, after this prefix."""
+
+    def cell(row: Any) -> str:
+        low, high = row[f"{prefix}low"], row[f"{prefix}high"]
+        return blank if isnan(low) else span(low, high, _formatter(form))
+
+    return cell
+
+
+def _formatter(form: Form) -> Callable[[float], str]:
+    return f"{{:{form}}}".format if isinstance(form, str) else form
+
+
 def print_json(frame: pd.DataFrame) -> None:
     """One list of records at full precision, with null for what is missing."""
-    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    print(json.dumps(records, indent=2, allow_nan=False))
+    print(json.dumps(_with_nulls(frame).to_dict("records"), indent=2, allow_nan=False))
 
 
-class _Countdown:
-    """Foresees the time left. The pace is taken from the first step on, which pays for starting."""
+def nested(table: pd.DataFrame, within: pd.DataFrame) -> list[Any]:
+    """For each row of `within`, the records of `table` that agree with it in all its columns."""
+    keys = list(within.columns)
+    groups = _with_nulls(table).groupby(keys)
+    records = {key: rows.drop(columns=keys).to_dict("records") for key, rows in groups}
+    return [records.get(key, []) for key in within.itertuples(index=False, name=None)]
 
-    def __init__(self) -> None:
-        self._first: tuple[float, float] | None = None
 
-    def __call__(self, share: float) -> str:
-        now = time.monotonic()
-        if self._first is None or share < self._first[1]:
-            self._first = now, share
-        since, done_then = self._first
-        if share >= 1 or share - done_then < 0.02 or now - since < 1:
-            return ""
-        return f"about {duration((now - since) * (1 - share) / (share - done_then))} left"
+def _with_nulls(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(object).where(frame.notna(), None)
 
 
 def duration(seconds: float) -> str:
@@ -97,33 +125,32 @@ def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
 
     It draws a bar on a terminal. Elsewhere it prints a line at each fifth, and more in a long run.
     """
-    time_left = _Countdown()
-    if not sys.stderr.isatty():
-        fifths, told_at = 0, time.monotonic()
-
-        def print_line(done: float, total: float) -> None:
-            nonlocal fifths, told_at
-            share, now = done / total, time.monotonic()
-            left = time_left(share)
-            if int(5 * share) > fifths or now - told_at >= _SECONDS_BETWEEN_LINES:
-                fifths, told_at = int(5 * share), now
-                tell(f"{title}: {share:.0%}" + (left and f", {left}"))
-
-        yield print_line
-        return
-
     from rich import progress
     from rich.console import Console
 
-    columns = (
+    bar = progress.Progress(
         progress.TextColumn("{task.description}"),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.fields[left]}"),
+        console=Console(stderr=True),
+        transient=True,
+        speed_estimate_period=inf,
+        get_time=time.monotonic,
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(title, total=None, left="")
-        yield lambda done, total: bar.update(
-            task, completed=done, total=total, left=time_left(done / total)
-        )
+    task, on_terminal = bar.add_task(title, total=None, left=""), sys.stderr.isatty()
+    fifths, told_at = 0, time.monotonic()
+
+    def update(done: float, total: float) -> None:
+        nonlocal fifths, told_at
+        share, now = done / total, time.monotonic()
+        bar.update(task, completed=share, total=1)
+        seconds = bar.tasks[0].time_remaining
+        bar.update(task, left=(left := f"about {duration(seconds)} left" if seconds else ""))
+        if not on_terminal and (int(5 * share) > fifths or now - told_at >= _SECONDS_BETWEEN_LINES):
+            fifths, told_at = int(5 * share), now
+            tell(f"{title}: {share:.0%}" + (left and f", {left}"))
+
+    with bar if on_terminal else nullcontext():
+        yield update

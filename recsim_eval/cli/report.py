@@ -17,8 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jinja2 import TemplateError
 
-    from recsim_eval.api.result import files_do_not_fit
-    from recsim_eval.api.studies import load
+    from recsim_eval.api.studies import files_do_not_fit, load
     from recsim_eval.results.base import BaseResult
 
     folder, page = args.folder, args.folder / "report.html"

@@ -7,33 +7,32 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from recsim_eval.cli.config_options import add_config_options, document_from, out_folder
+from recsim_eval.cli import options
 from recsim_eval.cli.output import print_table, progress_bar, say, tell
-from recsim_eval.cli.result_options import add_fail_on, add_overrule, gate, inputs_of
 from recsim_eval.config.packaged import STUDY_CHECKS
 from recsim_eval.core.wording import OUTCOME_NAMES, listing
 from recsim_eval.results.folder import check_new_folder
 
 if TYPE_CHECKING:
-    from recsim_eval.api.result import Result
+    from recsim_eval.api.studies import Result
 
 HELP = "run an offline-versus-online study"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_options(parser)
+    options.add_config_options(parser)
     parser.add_argument("--json", action="store_true", help="print summary.json")
-    add_overrule(parser, STUDY_CHECKS)
-    add_fail_on(parser, "a candidate, against the control,")
+    options.add_overrule(parser, STUDY_CHECKS)
+    options.add_fail_on(parser, "a candidate, against the control,")
 
 
 def run(args: argparse.Namespace) -> int:
     from recsim_eval.config.load import validate
 
-    config, out = validate(document_from(args)), out_folder(args)
+    config, out = validate(options.document_from(args)), options.out_folder(args)
     overrule = tuple(dict.fromkeys([*config.overrule, *args.overrule]))
     config = config.model_copy(update={"overrule": overrule})
-    check_new_folder(out, args.force, "study", inputs_of(args))
+    check_new_folder(out, args.force, "study", options.inputs_of(args))
 
     with progress_bar("Running") as progress:
         from recsim_eval.api.studies import run_checked
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if not (out / "report.html").is_file():  # a warning has said why
         return 1
     (tell if args.json else say)(f"Wrote {out}. Open {out / 'report.html'} for the whole picture.")
-    return gate(args.fail_on, result.verdict.standings)
+    return options.gate(args.fail_on, result.verdict.standings)
 
 
 def print_verdict(result: Result) -> None:

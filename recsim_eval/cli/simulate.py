@@ -4,9 +4,8 @@ import argparse
 import errno
 import os
 
-from recsim_eval.cli.config_options import add_config_options, document_from, out_folder
+from recsim_eval.cli.options import add_config_options, document_from, inputs_of, out_folder
 from recsim_eval.cli.output import progress_bar, say
-from recsim_eval.cli.result_options import inputs_of
 from recsim_eval.results.folder import check_new_folder, new_folder
 
 HELP = "write the log only"

@@ -10,15 +10,14 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recsim_eval.cli.config_options import add_config_options, document_from, out_folder
+from recsim_eval.cli.options import add_config_options, document_from, inputs_of, out_folder
 from recsim_eval.cli.output import duration, print_table, say, tell
-from recsim_eval.cli.result_options import inputs_of
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.wording import span
 from recsim_eval.results.folder import check_new_folder
 
 if TYPE_CHECKING:
-    from recsim_eval.api.result import Result
+    from recsim_eval.api.studies import Result
     from recsim_eval.sweep.runner import Status
 
 HELP = "run a grid of studies, on this machine or a Dask cluster"

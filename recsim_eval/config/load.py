@@ -1,21 +1,22 @@
-"""From a path, a packaged name or a mapping to a checked config, and back to YAML."""
+"""From a path, a packaged name or a mapping to a checked config, or to one clear error."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from recsim_eval.config.document import ConfigSource, Document
-from recsim_eval.config.explain import explain, shown
 from recsim_eval.config.memory import GIB, bytes_needed, machine_bytes, slates_per_day
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.core.plugins import Plugin, module_is_in
 from recsim_eval.core.spec import Spec
 from recsim_eval.core.yaml_text import KeyPath
+from recsim_eval.offline.splits import WHY_NO_RANDOM_SPLIT
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.outside import Learnt, Precomputed
 from recsim_eval.recommenders.spec import RecommenderSpec
@@ -32,14 +33,28 @@ _OF_INVENTED_PEOPLE = (
     "satisfaction.taste_weight", "satisfaction.quality_weight", "conversions.enjoyment_weight",
     "conversions.price_sensitivity",
 )  # fmt: skip
+_MUST_BE = {
+    "int_": "a whole number",
+    "float_": "a number",
+    "finite_number": "a finite number",
+    "bool_": "true or false",
+    "string_type": "text",
+    "tuple_type": "a list, in square brackets",
+    "list_type": "a list, in square brackets",
+    "dict_type": "a group of `key: value` settings",
+    "model_": "a group of `key: value` settings",
+    "greater_than_equal": "at least {ge:,}",
+    "greater_than": "above {gt:,}",
+    "less_than_equal": "at most {le:,}",
+    "less_than": "below {lt:,}",
+    "literal_error": "{expected}",
+}
 
 
-def read_document(
-    source: ConfigSource, overrides: Mapping[str, Any] | None = None, origin: str = "overrides"
-) -> Document:
+def read_document(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Document:
     document = Document.read(source)
     for key, value in (overrides or {}).items():
-        document = document.with_setting(key, value, origin)
+        document = document.with_setting(key, value, "overrides")
     return document
 
 
@@ -47,7 +62,7 @@ def validate(document: Document, log_only: bool = False) -> StudyConfig:
     """Check everything that can be checked before any work, users' imports last."""
     config = _parse(document, StudyConfig)
     for path, problem in _in_the_world(config.world):
-        raise InputError(f"{document.where(path)}: {'.'.join(map(str, path))} {problem}")
+        raise InputError(f"{_setting(document, path)} {problem}")
     config = config.model_copy(update={"world": _sized(config.world, document)})
     problems = chain(
         _booleans_as_numbers(document.data, config),
@@ -55,13 +70,13 @@ def validate(document: Document, log_only: bool = False) -> StudyConfig:
         () if log_only else _in_a_study(config),
     )
     for path, problem in problems:
-        raise InputError(f"{document.where(path)}: {'.'.join(map(str, path))} {problem}")
+        raise InputError(f"{_setting(document, path)} {problem}")
     for path, plugin in _plugins(config, ()):
         if not log_only or path[0] in ("world", "logging"):
             try:
                 plugin.load()
             except InputError as error:
-                where = f"{document.where((*path, 'target'))}: {'.'.join(map(str, path))}"
+                where = _setting(document, path, ("target",))
                 raise InputError(f"{where}: {error}") from error.__cause__
     return config
 
@@ -83,29 +98,23 @@ def _facts_of_file(world: WorldSpec) -> tuple[dict[str, Any], dict[str, Any]]:
             "again or replaced. Restore that twin, or remove world.twin.digest to run on this one."
         )
     about = stored.about
-    told = {
-        "records": tuple(about.records),
-        "assumed": tuple(about.assumed),
-        "digest": stored.digest,
-    }
-    return {"users": about.users, "items": about.items}, {
-        "twin": world.twin.model_copy(update=told)
-    }
+    told = {"records": tuple(about.records), "assumed": tuple(about.assumed)}
+    twin = world.twin.model_copy(update=told | {"digest": stored.digest})
+    return {"users": about.users, "items": about.items}, {"twin": twin}
 
 
 def _sized(world: WorldSpec, document: Document) -> WorldSpec:
     """A world whose people come from a file has that file's numbers of users and items."""
     if not world.has_real_people:
         return world
-    key = ("world", world.rung)
     try:
         sizes, facts = _facts_of_file(world)
     except InputError as error:
-        raise InputError(f"{document.where(key)}: {'.'.join(key)}: {error}") from None
+        raise InputError(f"{_setting(document, ('world', world.rung))}: {error}") from None
     for name, size in sizes.items():
         if name in world.model_fields_set and getattr(world, name) != size:
             raise InputError(
-                f"{document.where(('world', name))}: world.{name} is {getattr(world, name):,}, but "
+                f"{_setting(document, ('world', name))} is {getattr(world, name):,}, but "
                 f"the {world.rung} has {size:,}. Remove world.{name}."
             )
     return world.model_copy(update=sizes | facts)
@@ -130,7 +139,7 @@ def _parse(document: Document, root: type[Root]) -> Root:
     try:
         return root.model_validate(_anchored(document.data, document.folder))
     except ValidationError as error:
-        raise InputError(explain(error.errors(), document, root)) from None
+        raise InputError(_explain(error.errors(), document, root)) from None
 
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
@@ -181,7 +190,7 @@ def _plugins(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Plugin]]:
 def _booleans_as_numbers(given: Any, read: Any, path: KeyPath = ()) -> Problems:
     """pydantic reads `true` as 1, which nobody means."""
     if isinstance(given, bool) and type(read) in (int, float):
-        yield path, f"must be a number, not {shown(given)}."
+        yield path, f"must be a number, not {_shown(given)}."
     elif isinstance(given, dict) and isinstance(read, BaseModel | dict):
         known = dict(read)
         for key, value in given.items():
@@ -269,22 +278,105 @@ def _in_a_study(config: StudyConfig) -> Problems:
         if isinstance(candidate, Learnt) and (config.assumes_clicks or not config.world.twin):
             yield (
                 ("candidates", name),
-                "cannot be a candidate here: learnt is the ranker behind a twin of shown items.",
+                "cannot be a candidate here: learnt is the ranker behind a twin of impressions.",
             )
     for model in config.recommenders():
-        if isinstance(model, Precomputed) and not _exists(model.location):
+        if not isinstance(model, Precomputed):
+            continue
+        if not _exists(model.location):
             yield ("candidates",), f"names the file {model.location}, which does not exist."
-        if (
-            isinstance(model, Precomputed)
-            and config.replicates > 1
-            and not config.world.has_real_people
-        ):
-            yield (
-                ("replicates",),
-                f"must be 1 with {model.path}: each replicate has other users and items.",
-            )
+        if config.replicates > 1 and not config.world.has_real_people:
+            problem = f"must be 1 with {model.path}: each replicate has other users and items."
+            yield ("replicates",), problem
 
 
 def _exists(location: Path) -> bool:
     """It may be a folder of Parquet files, or name a sheet, as `book.xlsx#Sheet` does."""
     return location.exists() or Path(str(location).rpartition("#")[0]).is_file()
+
+
+def _explain(errors: list[ErrorDetails], document: Document, root: type[BaseModel]) -> str:
+    """One of pydantic's errors, as a sentence that says where, what, and what to do."""
+    # A misspelt key also makes the right one seem to be missing, so report it first.
+    error = min(errors, key=lambda error: error["type"] != "extra_forbidden")
+    path, owner = _trace(error["loc"], root)
+    if error["type"] == "union_tag_invalid":
+        path = (*path, "kind")
+    return _setting(document, path) + _problem(error, path, owner)
+
+
+def _setting(document: Document, path: KeyPath, line_of: KeyPath = ()) -> str:
+    """Its place and its name, as in "study.yaml:3: world.users"."""
+    return f"{document.where((*path, *line_of))}: {'.'.join(map(str, path)) or 'the config'}"
+
+
+def _problem(error: ErrorDetails, path: KeyPath, owner: type[BaseModel]) -> str:
+    kind, context, given = error["type"], error.get("ctx", {}), error["input"]
+    if kind == "extra_forbidden":
+        key, names = str(path[-1]), list(owner.model_fields)
+        if ":" in key:
+            return " is not a setting. Put a space after the colon."
+        if key.isdigit():
+            return " is not a setting. Write numbers with no comma, such as 10000 or 0.5."
+        of = f" of {owner.model_fields['kind'].default}" if "kind" in names else ""
+        hint = suggest(key, names)
+        return f" is not a setting{'' if hint.startswith('Did') else of}. {hint}"
+    if kind == "union_tag_invalid":
+        if path[-2:] == ("split", "kind") and "random" in context["tag"].lower():
+            return f" cannot be random. {WHY_NO_RANDOM_SPLIT}"
+        kinds = [tag.strip("' ") for tag in context["expected_tags"].split(",")]
+        return f' cannot be "{context["tag"]}". {suggest(context["tag"], kinds)}'
+    if kind == "union_tag_not_found":
+        return " needs a `kind`, which says what it is."
+    if kind == "missing":
+        return " is missing. Add it."
+    if kind == "too_short":
+        return f" needs at least {context['min_length']} entry."
+    for prefix, wanted in _MUST_BE.items():
+        if kind.startswith(prefix):
+            bounds = {k: int(v) if v in (0, 1) else v for k, v in context.items()}
+            return f" must be {wanted.format(**bounds)}, not {_shown(given)}."
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    return f" {message}." if message.startswith(("must ", "needs ")) else f": {message}."
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "empty", True: "true", False: "false"}[value]
+    text = f'"{value}"' if isinstance(value, str) else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _trace(location: KeyPath, root: type[BaseModel]) -> tuple[KeyPath, type[BaseModel]]:
+    """The keys as the user wrote them, without union tags, and the spec that holds the last."""
+    path: list[str | int] = []
+    owner, options, in_collection = root, [root], False
+    for step in location:
+        tagged = [model for model in options if _kind(model) == step]
+        if in_collection:
+            in_collection = False
+        elif len(options) > 1 and tagged:
+            options = tagged
+            continue
+        elif options:
+            owner = options[0]
+            field = owner.model_fields.get(str(step))
+            options = models_in(field.annotation) if field else []
+            origin = getattr(field and field.annotation, "__origin__", None)
+            in_collection = origin in (dict, tuple, list)
+        elif isinstance(step, str):
+            continue  # the name of one branch of a union of plain types
+        path.append(step)
+    return tuple(path), owner
+
+
+def _kind(model: type[BaseModel]) -> Any:
+    return model.model_fields["kind"].default if "kind" in model.model_fields else None
+
+
+def models_in(annotation: Any) -> list[type[BaseModel]]:
+    """The specs that a field of this type can hold."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        annotation.model_rebuild()
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in models_in(argument)]

@@ -1,8 +1,10 @@
 """How much memory a config will need, worked out before anything is drawn."""
 
-import os
+from contextlib import suppress
 from math import ceil
 from pathlib import Path
+
+import psutil
 
 from recsim_eval.config.study import StudyConfig
 
@@ -12,17 +14,10 @@ _PROGRAM_BYTES = 0.4 * GIB
 
 def machine_bytes() -> int:
     """The machine's memory, or the container's limit if that is lower."""
-    if hasattr(os, "sysconf"):  # psutil takes a tenth of a refusal's time to import
-        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    else:
-        import psutil
-
-        limits = [psutil.virtual_memory().total]
+    limits = [psutil.virtual_memory().total]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        try:
+        with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-        except (OSError, ValueError):
-            continue
     return min(limits)
 
 

@@ -1,4 +1,4 @@
-"""The `offline` section. It imports nothing of the world, so a saved log can be scored alone."""
+"""The `offline` section. It stands apart so that what scores a log need not import the world."""
 
 from typing import Literal, Self
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, ClassVar
@@ -91,11 +92,11 @@ class BaseResult(Mapping[str, pd.DataFrame]):
 
     def save(self, out: PathLike, *, force: bool = False) -> None:
         """Write a folder that `load` reopens. `force` replaces an earlier result of this kind."""
-        kind = self._contents.manifest["kind"]
-        save_contents(self._start_folder, Path(out), force, kind, self._write_report, self._inputs)
+        kind, start = self._contents.manifest["kind"], partial(self._start_folder, Path(out))
+        save_contents(start, Path(out), force, kind, self._write_report, self._inputs)
 
-    def _start_folder(self, draft: Path) -> Contents:
-        """A result that holds more than tables writes it here."""
+    def _start_folder(self, out: Path, draft: Path) -> Contents:
+        """A result that holds more than tables writes it in the draft of the folder `out`."""
         return self._contents
 
     def _write_report(self, contents: Contents, folder: Path) -> None:

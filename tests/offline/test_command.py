@@ -72,10 +72,10 @@ def test_conventions_are_flags(cli):
     ("extra", "message"),
     [
         (["-k", "ten"], "k must be"),
-        (["--recs", "a=b.csv"], 'Two systems are called "a"'),
+        (["--recs", "a=b.csv"], '"a" is used twice'),
         (["--recs", "gone.csv"], "gone.csv"),
         (["--recs", "nan.csv"], "nan.csv:3"),
-        (["--custom", "oops"], "must look like"),
+        (["--custom", "oops"], "must be NAME=MODULE:FUNCTION"),
         (["--ties", "best"], "invalid choice"),
     ],
 )

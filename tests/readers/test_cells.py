@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsim_eval.cli.columns import parse_columns
+from recsim_eval.cli.options import parse_columns
 from recsim_eval.core.errors import DataWarning, InputError
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.table import Field, read_table

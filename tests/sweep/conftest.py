@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from recsim_eval.api.result import Result
+from recsim_eval.api.studies import Result
 from recsim_eval.api.sweeps import run_sweep
 from recsim_eval.sweep import runner
 

@@ -71,7 +71,7 @@ def test_a_sheet_with_nothing_to_judge_still_gives_every_output(cli):
 @pytest.mark.parametrize(
     ("more", "words"),
     [
-        (["--se", "ctr=other"], "given twice"),
+        (["--se", "ctr=other"], "used twice"),
         (["--predict", "0.01"], 'as in "ndcg=..."'),
         (["--out", "tests.csv"], "is a file"),
         (["--test", "nope"], 'no column "nope"'),
