@@ -5,7 +5,6 @@ the work inside `run`, so that `--help` stays quick.
 """
 
 import argparse
-import gc
 import importlib
 import os
 import signal
@@ -17,6 +16,7 @@ from typing import NoReturn
 from recsim_eval import __version__
 from recsim_eval.cli.options import add_reading_options, reading_as_stated
 from recsim_eval.cli.output import tell
+from recsim_eval.core.allocator import tune_allocator
 from recsim_eval.core.errors import DataWarning, InputError
 from recsim_eval.core.own_code import showing_warnings_once
 
@@ -66,9 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command: 0 when done, 2 for bad input, 1 for any other failure."""
     # Being told to stop cleans up just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Importing and compiling make many objects that last, and collecting would go over them often.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
+    tune_allocator()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
@@ -89,5 +87,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: {error}")
     finally:
         signal.signal(signal.SIGTERM, previous)
-        gc.set_threshold(*thresholds)
     return 1

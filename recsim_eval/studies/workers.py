@@ -15,6 +15,8 @@ import loky
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from recsim_eval.core.allocator import tune_allocator
+
 T = TypeVar("T")
 Tick = Callable[[], None]
 
@@ -103,6 +105,7 @@ def allow_child_processes() -> None:
 def _start_worker(parent: int, ticks: Any) -> None:
     global _ticks
     _ticks = ticks
+    tune_allocator()
     allow_child_processes()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     # implicit's silent progress bar would make a system semaphore, which a killed worker leaks.
