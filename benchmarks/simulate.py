@@ -62,7 +62,8 @@ def write(log: recsim_eval.Log) -> None:
 
 
 def baseline() -> float:
-    sizes = [f"--users={USERS}", f"--items={ITEMS}", f"--days={DAYS}"]
+    """Its speed does not depend on the number of days, so a week is enough."""
+    sizes = [f"--users={USERS}", f"--items={ITEMS}", "--days=7"]
     command = [sys.executable, Path(__file__).with_name("simpy_per_user.py"), *sizes]
     theirs = json.loads(subprocess.check_output(command))["slates_per_second"]
     print(f"baseline: {theirs:,.0f} slates per CPU second")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from commands import measure, one_replicate
 from simulate import ITEMS, baseline
 
-USERS, FEW_USERS, REPEATS = 50_000, 50, 7
+USERS, FEW_USERS, REPEATS = 50_000, 50, 5
 
 
 def main(out: Path) -> None:

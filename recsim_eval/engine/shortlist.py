@@ -130,12 +130,13 @@ def read_head(heads: Heads, index: int, released: Bools, until: float, row: int,
 
 @helper
 def strike_out(heads: Heads, index: int, item: int) -> None:
-    kept = 0
-    for place in range(heads.length[index]):
-        other = heads.items[index, place]
-        heads.items[index, np.uint64(kept)] = other
-        kept += other != item
-    heads.length[index] = kept
+    items, length = heads.items[index], heads.length[index]
+    for found in range(length):
+        if items[found] == item:
+            for place in range(np.uint64(found), np.uint64(length - 1)):
+                items[place] = items[place + np.uint64(1)]
+            heads.length[index] = length - 1
+            break
 
 
 @kernel

@@ -245,13 +245,13 @@ def serendipity(system: System, k: float) -> Floats:
 
 def diversity(system: System, k: float) -> Floats:
     """Intra-list diversity: the mean distance between two listed items, where any is known."""
-    lists = system.top(int(k))
-    total, pairs = np.zeros(len(lists)), np.zeros(len(lists))
-    for gap in range(1, lists.shape[1]):
-        apart = system.holdout.distance(lists[:, :-gap], lists[:, gap:])
-        known = (lists[:, gap:] >= 0) & ~np.isnan(apart)
-        total += np.where(known, apart, 0).sum(axis=1)
-        pairs += known.sum(axis=1)
+    by_rank = system.top(int(k)).T.astype(np.intp, order="C")
+    total, pairs = np.zeros((2, by_rank.shape[1]))
+    for gap in range(1, len(by_rank)):
+        apart = system.holdout.distance(by_rank[:-gap], by_rank[gap:])
+        known = (by_rank[gap:] >= 0) & ~np.isnan(apart)
+        total += np.where(known, apart, 0).sum(axis=0)
+        pairs += known.sum(axis=0)
     return share(total, pairs, nan)
 
 

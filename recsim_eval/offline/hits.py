@@ -4,7 +4,8 @@ Only the places where a list finds something are kept, so the cost of a metric d
 on how long the lists are.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -110,15 +111,20 @@ class Judgements:
         """Where each pair stands in (users, depth) lists, or 0 if it is not there."""
         rank = np.zeros(len(self.user), np.int64)
         for place in range(lists.shape[1], 0, -1):
-            rank[lists[self.user, place - 1] == self.item] = place
+            rank[lists[:, place - 1].take(self.user) == self.item] = place
         return rank
 
     def hits(self, ranks: Ints) -> Hits:
         """The hits of lists that put each pair at that rank, with 0 for not listed."""
+        return self.finder(ranks)(self)
+
+    def finder(self, ranks: Ints) -> Callable[["Judgements"], Hits]:
+        """`hits` for any gains of the same pairs. The work is done once for each."""
         listed = np.flatnonzero(ranks)
         keys = self.user[listed].astype(np.int64) * (int(ranks.max(initial=0)) + 1) + ranks[listed]
         pair = listed[np.argsort(keys)]
-        return Hits.at(self.user[pair], ranks[pair], self.gain[pair], self.relevant[pair])
+        user, rank = self.user[pair], ranks[pair]
+        return cache(lambda own: Hits.at(user, rank, own.gain[pair], own.relevant[pair]))
 
     def total(self, hits: Hits, values: Array, k: float) -> Floats:
         """Each user's sum of a value per hit, down to rank k."""

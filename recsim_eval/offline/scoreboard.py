@@ -105,9 +105,12 @@ class Scoreboard:
         """Accuracy on the clicks of new and known users, and on those of new and known items."""
         return cold_start(self._system(ranked, self._holdout.answers), self._newcomers, self._k)
 
-    def accuracy(self, ranked: Ranked, users: Ints, items: Ints) -> dict[str, float]:
-        """The plain binary metrics of the same lists, against other clicks."""
-        return self._plain(self._system(ranked, Judgements.of_clicks(users, items, self._shape)))
+    def accuracy(
+        self, ranked: Mapping[str, Ranked], users: Ints, items: Ints
+    ) -> dict[str, dict[str, float]]:
+        """The plain binary metrics of each model's lists, against other clicks."""
+        answers = Judgements.of_clicks(users, items, self._shape)
+        return {name: self._plain(self._system(own, answers)) for name, own in ranked.items()}
 
     def lower_is_better(self, name: str) -> bool:
         base = name.partition("@")[0]
@@ -145,11 +148,10 @@ class Scoreboard:
         return lists, self._negatives.ranks_from_shares(np.concatenate(above), max(self._k))
 
     def _system(self, ranked: Ranked, answers: Judgements) -> System:
-        ranks = answers.ranks_in(ranked.lists)
         return System(
             self._holdout,
             answers,
-            find=lambda gains: gains.hits(ranks),
+            find=answers.finder(answers.ranks_in(ranked.lists)),
             top=lambda k: ranked.lists[:, :k],
             lengths=(ranked.lists >= 0).sum(axis=1),
             scored=answers.n_relevant > 0,

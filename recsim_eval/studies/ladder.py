@@ -141,7 +141,7 @@ def replayed_accuracy(
             if clicks.shape[1] >= wanted:
                 break
         users, items = clicks[:, stream.generator().permutation(clicks.shape[1])[:wanted]]
-        return {name: board.accuracy(lists, users, items) for name, lists in offline.ranked.items()}
+        return board.accuracy(offline.ranked, users, items)
 
     answered = np.unique(test.clicks.slate)
     if not isinstance(server, Deployment):  # people's own picks, which are the same in any replay

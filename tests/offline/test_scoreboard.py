@@ -170,9 +170,9 @@ def test_accuracy_takes_other_clicks():
     split, model = random_study(3)
     board = board_of(split)
     ranked, clicks = board.rank(model), split.test.clicks
-    scores, own = board.score(ranked), board.accuracy(ranked, clicks.user, clicks.item)
+    scores, own = board.score(ranked), board.accuracy({"a": ranked}, clicks.user, clicks.item)["a"]
     assert own == {name: approx(scores[name].value) for name in own}
-    second = board.accuracy(ranked, np.array([7, 7]), ranked.lists[7, [1, 1]])
+    second = board.accuracy({"a": ranked}, np.array([7, 7]), ranked.lists[7, [1, 1]])["a"]
     assert (second["mrr@5"], second["recall@5"]) == (0.5, 1)
 
 
