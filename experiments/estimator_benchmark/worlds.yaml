@@ -15,8 +15,6 @@ tuning:
     world.catalogue.category_share: 0
   calibrated:     # gives the world, the logger and the test's length
     calibrate: {log: movielens-small/ratings.csv, items: movielens-small/movies.csv}
-
-held out:
   sparse:
     world.items: 10000
     logging.recommender: {kind: als}
@@ -26,3 +24,21 @@ held out:
     world.repetition: {strength: 0.3}
   matrix:
     world: {matrix: {path: kuairec/likes.csv, missing: disliked}, visits: {per_day: 1.5}}
+
+held out:
+  intent:
+    world.intent: on
+    world.context: on
+  repeats:
+    logging.exclude_clicked: false
+    logging.recommender: {kind: als}
+    logging.policy: {kind: softmax, epsilon: 0.1}
+  strong tastes:
+    world.tastes: {strength: 2}
+    logging.recommender: {kind: item_knn}
+  matrix, cascade:
+    world:
+      matrix: {path: kuairec/likes.csv, missing: disliked}
+      visits: {per_day: 1.5}
+      attention: {kind: cascade}
+    logging.recommender: {kind: als}
