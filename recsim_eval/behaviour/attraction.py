@@ -5,6 +5,7 @@ user's predictions rest on the whole training period and on the other folds' eva
 evaluated row has a part in its own prediction.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from recsim_eval.core.stream import Stream
 FOLDS = 5
 _LEAST_CLICKS_FOR_FACTORS = 400
 _LEAST_USERS_FOR_A_REFIT = 5
+_OPENING, _NO_HEAD_START = 0.2, 0.03  # shares of the training period, and of the usual exposure
 _PAIR_PRIOR = 2.0  # in clicks, where there are too few to learn it
 
 
@@ -60,6 +62,12 @@ class RewardModel:
         self._category = np.append(category[shown], np.arange(category.max(initial=0) + 1))
         self.n_rows = len(self._category)
 
+        # A logger has reasons that are not in the log, so what it passes over is worse than
+        # average. Only the log's opening shows those reasons, as later choices follow its clicks.
+        opening = log.rows.item[: log.offsets[int(np.ceil(_OPENING * first_test_slate))]]
+        at_first = np.bincount(self.row.take(opening), minlength=self.n_rows)
+        self._head_start = np.log(at_first / (at_first.mean() or 1) + _NO_HEAD_START)
+
         posterior = _item_rates(self.row[whole.item], whole.looks, whole.clicks, len(shown))
         # The relative variance of each shown item's rate, and of the average rate.
         self.item_variance = 1 / posterior.events
@@ -74,7 +82,7 @@ class RewardModel:
         """To the training period, which must hold a click."""
         early, rng = self.early, self._stream.child("tastes").generator()
         pairs = early.user, self.row[early.item], early.looks, early.clicks, self._clicked_looks
-        return factorise(*pairs, len(self.fold), self._category, rng)
+        return factorise(*pairs, len(self.fold), self._category, self._head_start, rng)
 
     def predict(self, users: Ints, items: Ints) -> Prediction:
         fit, row = self.fit, self.row.take(items)
@@ -113,30 +121,30 @@ class RewardModel:
         busy = np.flatnonzero(later[0] - later[1] >= _LEAST_USERS_FOR_A_REFIT)
         place = np.full(self.n_rows, -1)
         place[busy] = np.arange(len(busy))
-        tables = [self.fit.items]
-        for fold in range(FOLDS):
-            user, row, looks, clicks = self._without(fold)
-            kept = place[row] >= 0
-            cells = Cells.of(place[row[kept]], user[kept], looks[kept], clicks[kept], len(busy))
-            tables.append(self.fit.refitted(busy, cells))
+        tables = [self.fit.items, *(self.fit.refitted(busy, x) for x in self._folds(busy))]
         table = Gaussians(*map(np.vstack, zip(*tables, strict=True)))
         return table, np.where(place < 0, -1, self.n_rows + place), len(busy)
 
     @cached_property
     def _rates_by_fold(self) -> Floats:
         """Without a history to learn from, users are taken to be alike."""
-        folds = (self._without(fold)[1:] for fold in range(FOLDS))
-        return np.array([_item_rates(*pairs, self.n_rows).mean for pairs in folds])
+        rows = np.arange(self.n_rows)
+        totals = ((np.repeat(rows, np.diff(x.offsets)), *x[2:]) for x in self._folds(rows))
+        return np.array([_item_rates(*pairs, self.n_rows).mean for pairs in totals])
 
-    def _without(self, fold: int) -> tuple[Ints, Ints, Floats, Floats]:
-        """User, item's row, looks and clicks of each pair, less this fold's evaluated rows."""
-        parts = []
-        for pairs, inside in ((self.early, True), (self.whole, False)):
-            user = pairs.user
-            kept = (self.fold[user] == fold) == inside
-            parts.append([column[kept] for column in (user, *pairs[1:])])
-        user, item, looks, clicks = map(np.concatenate, zip(*parts, strict=True))
-        return user, self.row[item], looks, clicks
+    def _folds(self, rows: Ints) -> Iterator[Cells]:
+        """Those items' pairs, each time less one fold's evaluated rows."""
+        whole, early, user = self.whole, self.early, self.whole.user
+        place = np.full(self.n_rows, -1)
+        place[rows] = np.arange(len(rows))
+        owner = place[self.row].take(whole.item)
+        kept = np.flatnonzero(owner >= 0)
+        owner, user, found = owner[kept], user[kept], early.find(user, whole.item)[kept]
+        now = Cells.of(owner, user, whole.looks[kept], whole.clicks[kept], len(rows))
+        then = Cells.of(owner, user, at(early.looks, found), at(early.clicks, found), len(rows))
+        for inside in self.fold.take(now.other) == np.arange(FOLDS)[:, None]:
+            looks, clicks = (np.where(inside, a, b) for a, b in zip(then[2:], now[2:], strict=True))
+            yield now._replace(looks=looks, clicks=clicks)
 
 
 def _item_rates(row: Ints, looks: Floats, clicks: Floats, n_rows: int) -> Rates:

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.behaviour.pair_effects import Gamma, PairEffects, likeliest
-from recsim_eval.behaviour.rates import logger_favours
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, unsigned
 
 FACTORS = 8
 _SIZE = 2 + FACTORS
+_PRODUCTS = _SIZE * (_SIZE + 1) // 2
 _ROUNDS, _ROUNDS_THAT_LEARN_PAIR_EFFECTS = 12, (2, 5, 8)
+_HEAD_START_SIZE = 0.3  # the prior's standard deviation, for the slope of appeal in it
 _FIXED = 1e-9  # the variance of a constant
 
 
@@ -38,7 +39,9 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, owner: Ints, other: Ints, looks: Floats, clicks: Floats, n: int) -> "Cells":
-        order = np.argsort(owner, kind="stable")
+        order = np.argsort(
+            owner.astype(np.min_scalar_type(n)), kind="stable"
+        )  # small keys sort fast
         offsets = np.append(0, np.cumsum(np.bincount(owner, minlength=n)))
         amounts = (column[order].astype(np.float32) for column in (looks, clicks))
         return cls(offsets, other[order].astype(np.int32), *amounts)
@@ -50,7 +53,8 @@ class Cells(NamedTuple):
         log_rate = _log_rates(self.offsets, self.other, own.mean, other.mean)
         terms = effects.slopes_and_curves(log_rate, self.looks, self.clicks)
         slopes, curves = (x.astype(np.float32, copy=False) for x in terms)
-        _step(self.offsets, self.other, slopes, curves, *own, *prior, *other)
+        table = _products(*other)
+        _step(self.offsets, self.other, slopes, curves, *own, *prior, other.mean, table)
 
 
 class Factorisation(NamedTuple):
@@ -87,11 +91,12 @@ def factorise(
     clicked_looks: Floats,
     n_users: int,
     category: Ints,
+    head_start: Floats,
     rng: np.random.Generator,
 ) -> Factorisation:
     """From a row per pair. `clicked_looks` are the looks that brought its clicks.
 
-    An item's prior is centred on its category.
+    An item's prior is centred on its category and, for its appeal, on a line in its `head_start`.
     """
     by_user = Cells.of(user, item, looks, clicks, n_users)
     by_item = Cells.of(item, user, looks, clicks, len(category))
@@ -100,8 +105,6 @@ def factorise(
     item_prior = _alike(len(category), [1, rate] + [0] * FACTORS, [_FIXED, 0.4] + [0.1] * FACTORS)
     users, items = (Gaussians(p.mean.copy(), p.variance / 2) for p in (user_prior, item_prior))
     users.mean[:, 2:] = 0.7 * _leading_factors(user, item, looks, clicks, n_users, rng)
-    totals = (np.bincount(item, values, len(category)).astype(float) for values in (clicks, looks))
-    favoured, everyone = logger_favours(*totals).astype(np.intp), np.zeros(n_users, np.intp)
     effects: PairEffects = Gamma()
     for turn in range(_ROUNDS):
         if turn in _ROUNDS_THAT_LEARN_PAIR_EFFECTS:
@@ -109,10 +112,10 @@ def factorise(
             predicted = without_own_history(effects, *moments, looks, clicks)
             effects = likeliest(effects, rate, predicted, looks - clicked_looks / 2, clicks)
         by_item.step(items, item_prior, users, effects)
-        _learn_prior(item_prior, items, category, favoured)
+        _learn_prior(item_prior, items, category, head_start)
         by_user.step(users, user_prior, items, effects)
         readiness = user_prior.variance[:, 0]
-        readiness[:] = _spread(users.mean[:, 0], users.variance[:, 0], readiness, everyone)
+        readiness[:] = _spread(users.mean[:, 0], users.variance[:, 0], readiness)
     return Factorisation(users, items, item_prior, effects)
 
 
@@ -141,35 +144,31 @@ def _leading_factors(
     return np.asarray(np.clip(factors * np.sqrt(n_users), -3, 3))
 
 
-def _learn_prior(prior: Gaussians, items: Gaussians, category: Ints, favoured: Ints) -> None:
-    """Centre each item on its category, as far as categories differ, and learn the spread.
-
-    Appeal has one prior for the items that the logger favours and one for the rest.
-    """
+def _learn_prior(prior: Gaussians, items: Gaussians, category: Ints, head_start: Floats) -> None:
+    """Centre each item on its category, as far as categories differ, and learn the spread."""
+    line, ridge = np.array([head_start**0, head_start]), np.diag([1e-6, _HEAD_START_SIZE**-2])
     for column in range(1, prior.mean.shape[1]):
-        band = favoured * (column == 1)
         mean, spread, own = prior.mean[:, column], prior.variance[:, column], items.mean[:, column]
         # How much the data say of each item, and by how much they depart from its prior.
         known = np.maximum(1 - items.variance[:, column] / spread, 0)
         weight, said = known / spread, (own - (1 - known) * mean) / spread
-        centre = np.bincount(band, said) / (np.bincount(band, weight) + 1e-6) * (column == 1)
-        off, sure = (
-            np.bincount(category, said - weight * centre[band]),
-            np.bincount(category, weight),
-        )
+        centre = np.zeros(len(mean))
+        if column == 1:
+            centre = np.linalg.solve((line * weight) @ line.T + ridge, line @ said) @ line
+        off, sure = np.bincount(category, said - weight * centre), np.bincount(category, weight)
         noise = 1 / (sure + 1 / spread.mean())
         between = max(noise @ (off**2 - sure), 1e-3) / (noise @ sure**2 + 1 / spread.mean())
         # Half a step, since the items' own estimates lag behind.
-        move = (centre[band] + (off / (sure + 1 / between))[category] - mean) / 2
+        move = (centre + (off / (sure + 1 / between))[category] - mean) / 2
         own += (1 - known) * move
         mean += move
-        spread[:] = _spread(own - mean, items.variance[:, column], spread, band)
+        spread[:] = _spread(own - mean, items.variance[:, column], spread)
 
 
-def _spread(offset: Floats, variance: Floats, prior: Floats, band: Ints) -> Floats:
+def _spread(offset: Floats, variance: Floats, prior: Floats) -> Floats:
     """MacKay's update of a prior's variance, which is quick even where most rows say nothing."""
-    squares = np.bincount(band, offset**2)[band] + prior
-    known = np.bincount(band, np.maximum(1 - variance / prior, 0))[band] + 1
+    squares = float(offset @ offset) + prior
+    known = np.maximum(1 - variance / prior, 0).sum() + 1
     return np.asarray(np.clip(squares / known, prior / 1.5, prior * 1.5))
 
 
@@ -206,6 +205,18 @@ def _log_rates(offsets: Ints, other: Ints, mean: Floats, other_mean: Floats) -> 
 
 
 @kernel
+def _products(mean: Floats, variance: Floats) -> Floats:
+    """For each row: the product of each two of its means, and then its variances."""
+    products = np.empty((len(mean), _PRODUCTS + _SIZE), np.float32)
+    for row in range(len(mean)):
+        for d in range(_SIZE):
+            for e in range(d + 1):
+                products[row, d * (d + 1) // 2 + e] = mean[row, d] * mean[row, e]
+            products[row, _PRODUCTS + d] = variance[row, d]
+    return products
+
+
+@kernel
 def _step(
     offsets: Ints,
     other: Ints,
@@ -216,25 +227,24 @@ def _step(
     prior_mean: Floats,
     prior_variance: Floats,
     other_mean: Floats,
-    other_variance: Floats,
+    products: Floats,
 ) -> None:
-    slope, move, there = np.empty(_SIZE), np.empty(_SIZE), np.empty(_SIZE, np.float32)
-    diagonal, curve = np.empty(_SIZE), np.empty(_SIZE * _SIZE, np.float32)
+    slope, move, diagonal = np.empty(_SIZE), np.empty(_SIZE), np.empty(_SIZE)
+    sums, curve = np.empty(products.shape[1], np.float32), np.empty(_SIZE * _SIZE)
     for own in range(len(offsets) - 1):
-        curve[:] = 0
-        for d in range(_SIZE):
-            diagonal[d] = 1 / prior_variance[own, d]
-            slope[d] = (prior_mean[own, d] - mean[own, d]) * diagonal[d]
+        sums[:], slope[:] = 0, 0
         for cell in range(offsets[own], offsets[own + 1]):
-            j, bend = other[cell], curves[cell]
+            j, rise, bend = unsigned(other[cell]), slopes[cell], curves[cell]
             for d in range(_SIZE):
-                there[d] = other_mean[j, d]
-            for d in range(_SIZE):
-                unsure = bend * other_variance[j, d]
-                slope[d] += slopes[cell] * there[d] - unsure * mean[own, d]
-                diagonal[d] += unsure
-                for e in range(_SIZE):
-                    curve[d * _SIZE + e] += bend * there[d] * there[e]
+                slope[d] += rise * other_mean[j, d]
+            for k in range(len(sums)):
+                sums[k] += bend * products[j, k]
+        for d in range(_SIZE):
+            unsure, precision = sums[_PRODUCTS + d], 1 / prior_variance[own, d]
+            slope[d] += (prior_mean[own, d] - mean[own, d]) * precision - unsure * mean[own, d]
+            diagonal[d] = precision + unsure
+            for e in range(d + 1):
+                curve[d * _SIZE + e] = curve[e * _SIZE + d] = sums[d * (d + 1) // 2 + e]
         move[:] = 0
         for _ in range(3):  # Gauss-Seidel
             for d in range(_SIZE):

@@ -8,17 +8,19 @@ Arrays have an entry per pair: its predicted log rate, and the looks and clicks 
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, gammaln, log_expit
+from scipy.special import expit, gammaln
 
 from recsim_eval.core.arrays import Floats
 
 _LARGEST_LOG_RATE = 1.0
 _USUAL_EXAMINATION = 0.7
 _MOST_PAIRS_FOR_THE_FIT, _MOST_PAIRS_FOR_THE_CHOICE, _MOST_STEPS = 20_000, 500_000, 6
+_UNDERSTATED = 1.5  # a variational fit's variances are too small, by about this ratio
+_MORE_THAN_ONE_LOOK, _FEW_REPEATS = 1.5, 0.01  # a number of looks, and a share of pairs
 _NUDGE = 1e-3  # for slopes by finite differences
 _CURVE_SIZES = np.array([1, 1, 0.5])  # of the prior on a curve through the predictions
 
@@ -28,11 +30,17 @@ class Gamma:
     """Attraction is the predicted rate times a gamma variable, so clicks are negative binomial."""
 
     parameters: Floats = field(default_factory=partial(np.zeros, 1))  # sets the gamma's shape
+    rate_variance: Floats | float = 0.0  # of each pair's predicted log rate
     SIZES = np.array([1.5])  # the prior's standard deviations, about 0
 
-    @property
-    def shape(self) -> float:
-        return float(1.5 * np.exp(np.clip(self.parameters[0], -4, 7)))
+    @cached_property
+    def shape(self) -> Floats | float:
+        own = float(np.exp(-np.clip(self.parameters[0], -4, 7))) / 1.5
+        return 1 / (own + _UNDERSTATED * self.rate_variance)
+
+    def given(self, rate_variance: Floats) -> "Gamma":
+        """For pairs whose rates are that uncertain. Their histories then say more."""
+        return replace(self, rate_variance=rate_variance)
 
     def beliefs(self, log_rate: Floats, looks: Floats, clicks: Floats) -> Floats:
         """Each posterior's shape and rate: (pairs, 2)."""
@@ -68,6 +76,10 @@ class TwoClasses:
     centre: float  # the log rate at which attraction is that rate, and rises in step with it
     parameters: Floats = field(default_factory=partial(np.zeros, 2))  # set the `levels`
     SIZES = np.array([0.5, 0.8])
+
+    def given(self, rate_variance: Floats) -> "TwoClasses":
+        """An uncertain rate leaves a pair in one of the same two classes."""
+        return self
 
     @property
     def levels(self) -> tuple[float, float]:
@@ -114,7 +126,7 @@ class TwoClasses:
         (low, high), before = -np.array(self.per_pass), self._odds(log_rate, waited, clicks)[0]
         after = before + clicks * np.log(high / low) - waited * (high - low)
         if_not = clicks * np.log(low) - waited * low
-        return np.asarray(if_not + log_expit(-before) - log_expit(-after))
+        return np.asarray(if_not + _softplus(after) - _softplus(before))
 
     def slopes_and_curves(
         self, log_rate: Floats, looks: Floats, clicks: Floats
@@ -136,6 +148,11 @@ def _rate(log_rate: Floats) -> Floats:
     return np.exp(np.minimum(log_rate, _LARGEST_LOG_RATE))
 
 
+def _softplus(x: Floats) -> Floats:
+    """log(1 + eˣ). This form is several times as fast as numpy's or SciPy's."""
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
 def _passes(looks: Floats, clicks: Floats) -> Floats:
     return np.maximum(looks - _USUAL_EXAMINATION * clicks, 0)
 
@@ -152,7 +169,7 @@ def attraction_and_slopes(
     others = [moved(effects, nudge).attraction(log_rate, looks, clicks) for nudge in nudges]
     others.append(effects.attraction(log_rate + _NUDGE, looks, clicks))
     slopes = (np.array(others) / mean - 1) / _NUDGE
-    return mean, slopes[-1], slopes[:-1].T
+    return mean, slopes[-1], slopes[:-1]
 
 
 def likeliest(
@@ -163,14 +180,17 @@ def likeliest(
     `waited` counts a look that brought a click as half of one, since it ended there. Whole looks
     would make pairs seem alike, as no look brings two clicks.
     """
-    other = TwoClasses(min(centre, -0.1)) if isinstance(start, Gamma) else Gamma()
+    kinds = [start, TwoClasses(min(centre, -0.1)) if isinstance(start, Gamma) else Gamma()]
+    if np.mean(waited > _MORE_THAN_ONE_LOOK) < _FEW_REPEATS:
+        # Only repeats can show classes, and made-up ones would put a ceiling on attraction.
+        kinds = [kind for kind in kinds if isinstance(kind, Gamma)]
     few, many = (
         _Sample.of(centre, log_rate, waited, clicks, most)
         for most in (_MOST_PAIRS_FOR_THE_FIT, _MOST_PAIRS_FOR_THE_CHOICE)
     )
     # A sample that is enough to find each mode is too noisy to choose between them.
-    modes = [(one, _mode(one, few)) for one in (start, other)]
-    best, point = max(modes, key=lambda mode: many.log_density(*mode))
+    modes = [(one, _mode(one, few)) for one in kinds]
+    best, point = max(modes, key=lambda mode: many.log_density(*mode)[0])
     return replace(best, parameters=point[: len(best.SIZES)])
 
 
@@ -204,9 +224,11 @@ class _Sample(NamedTuple):
         rate = self.log_rate + self.curve @ point[n:] + shift
         return replace(kind, parameters=point[:n]).log_likelihood(rate, self.waited, self.clicks)
 
-    def log_density(self, kind: PairEffects, point: Floats) -> float:
+    def log_density(self, kind: PairEffects, point: Floats) -> tuple[float, Floats]:
+        """The posterior's, and each pair's log likelihood."""
         prior = np.sum((point / np.append(kind.SIZES, _CURVE_SIZES)) ** 2) / 2
-        return float(self.weight @ self.log_likelihoods(kind, point) - prior)
+        by_pair = self.log_likelihoods(kind, point)
+        return float(self.weight @ by_pair - prior), by_pair
 
 
 def _mode(start: PairEffects, sample: _Sample) -> Floats:
@@ -214,16 +236,21 @@ def _mode(start: PairEffects, sample: _Sample) -> Floats:
     n, sizes, weight = len(start.SIZES), np.append(start.SIZES, _CURVE_SIZES), sample.weight
     by_pair, height = partial(sample.log_likelihoods, start), partial(sample.log_density, start)
     point = np.append(start.parameters, np.zeros(3))
+    before, here = height(point)
     for _ in range(_MOST_STEPS):
-        here, before = by_pair(point), height(point)
         own = [by_pair(point + nudge) - here for nudge in _NUDGE * np.eye(n + 3)[:n]]
         by_rate = by_pair(point, _NUDGE) - here
         scores = np.column_stack([*own, sample.curve * by_rate[:, None]]) / _NUDGE
         information = (scores.T * weight) @ scores + np.diag(sizes**-2)
-        step = np.linalg.solve(information, weight @ scores - point / sizes**2)
+        slope = weight @ scores - point / sizes**2
+        step = np.linalg.solve(information, slope)
         step /= max(1, np.abs(step).max())
-        reached, share = max((height(point + share * step), share) for share in (1, 0.3, 0))
-        point = point + share * step
+        reached, here = height(point + step)
+        if reached < before + slope @ step / 4:  # it overshot
+            step *= 0.3
+            reached, here = height(point + step)
+        point = point + step * (reached > before)
         if reached < before + 0.5:
             break
+        before = reached
     return point

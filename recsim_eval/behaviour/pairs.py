@@ -46,14 +46,15 @@ class PairTotals(NamedTuple):
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
     def find(self, users: Ints, items: Ints) -> Ints:
-        """Where each pair stands, or -1."""
+        """Where each pair stands, or -1. It is quickest if each user's pairs come together."""
         return find_pairs(self.offsets, self.item, users, items)
 
 
 def find_pairs(offsets: Ints, listed: Ints, users: Ints, items: Ints) -> Ints:
     """The same in any table whose items are sorted within each user's `offsets`."""
-    keys = (np.asarray(column, np.int32) for column in (listed, users, items))
-    return _find(np.asarray(offsets, np.int64), *keys)
+    listed, users, items = (np.asarray(column, np.int32) for column in (listed, users, items))
+    by_item = np.full(int(items.max(initial=0)) + 1, -1, np.int64)
+    return _find(np.asarray(offsets, np.int64), listed, users, items, by_item)
 
 
 def impressions_per_row(part: Log, whole: Log) -> Floats:
@@ -69,7 +70,7 @@ def at(values: Floats, found: Ints) -> Floats:
     >>> at(np.array([5.0, 6.0]), np.array([1, -1]))
     array([6., 0.])
     """
-    return np.where(found < 0, 0, values.take(found)) if len(values) else np.zeros(len(found))
+    return values.take(found) * (found >= 0) if len(values) else np.zeros(len(found))
 
 
 @kernel
@@ -88,14 +89,25 @@ def earlier_totals(pair: Ints, looks: Floats, click: Floats, so_far: Floats) -> 
 
 
 @kernel
-def _find(offsets: Ints, keys: Ints, users: Ints, wanted: Ints) -> Ints:
-    found = np.full(len(users), -1, np.int64)
-    for row in range(len(users)):
-        low, span = offsets[users[row]], offsets[users[row] + 1] - offsets[users[row]]
-        while span > 1:
-            half = span // 2
-            low += half * (keys[low + half] <= wanted[row])
-            span -= half
-        if span and keys[low] == wanted[row]:
-            found[row] = low
+def _find(offsets: Ints, keys: Ints, users: Ints, wanted: Ints, by_item: Ints) -> Ints:
+    found, stop = np.empty(len(users), np.int64), 0
+    while stop < len(users):
+        start, first, last = stop, offsets[users[stop]], offsets[users[stop] + 1]
+        while stop < len(users) and users[stop] == users[start]:
+            stop += 1
+        if 16 * (stop - start) >= last - first:  # enough questions to lay the user's pairs out
+            for entry in range(first, last):
+                if keys[entry] < len(by_item):
+                    by_item[keys[entry]] = entry
+            for row in range(start, stop):
+                entry = by_item[wanted[row]]
+                found[row] = entry if first <= entry < last else -1
+            continue
+        for row in range(start, stop):
+            low, span = first, last - first
+            while span > 1:
+                half = span // 2
+                low += half * (keys[low + half] <= wanted[row])
+                span -= half
+            found[row] = low if keys[low] == wanted[row] else -1
     return found

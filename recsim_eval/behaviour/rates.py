@@ -38,7 +38,7 @@ def shrunk_rates(events: Floats, trials: Floats) -> Rates:
     return Rates(total / (scale[best] + all_trials), total, float(trust[best] @ events) + 0.5)
 
 
-def logger_favours(clicks: Floats, looks: Floats) -> Bools:
+def _logger_favours(clicks: Floats, looks: Floats) -> Bools:
     """The items that were shown most, or none if either side has too few clicks for its own prior.
 
     A logger has reasons that are not in the log, so what it passes over is worse than average.
@@ -49,7 +49,7 @@ def logger_favours(clicks: Floats, looks: Floats) -> Bools:
 
 def click_rates(clicks: Floats, looks: Floats) -> Rates:
     """`shrunk_rates`, with one prior for the items that the logger favours and one for the rest."""
-    favoured = logger_favours(clicks, looks)
+    favoured = _logger_favours(clicks, looks)
     if not favoured.any():
         return shrunk_rates(clicks, looks)
     mean, events, pooled = np.zeros(len(looks)), np.zeros(len(looks)), np.inf

@@ -126,7 +126,7 @@ class Leaks:
     def heights(self, rankings: Sequence[Rankings]) -> Floats:
         """Of the held-out rows: (candidates, rows)."""
         held_out, log = self._held_out, self._held_out.whole
-        return Heights(rankings, log.n_users, log.n_items).of(held_out.user, held_out.item).T
+        return Heights(rankings, log.n_users, log.n_items).of(held_out.user, held_out.item)
 
     def missing_clicks(self, heights: Floats) -> str | None:
         held_out = self._held_out
@@ -193,8 +193,7 @@ def trained_before(name: str, sign: str | None) -> Check:
 
 
 def has_support(name: str, forecast: Forecast, held_out: HeldOut) -> Check:
-    played, model = forecast.played, held_out.model
-    users = np.bincount(model.whole.item, minlength=len(model.row))
+    played, users = forecast.played, held_out.users_by_item
     unknown = float(played.exposure @ (users[played.item] < _FEW_USERS))
     guessed = float(played.exposure @ played.guessed)
     found = f"{percent(unknown)} of what {name} would show is items that the log hardly ever shows"

@@ -81,18 +81,7 @@ def compare(question: Question, tick: Callable[[float], None] = lambda share: No
     found.add(enough)
     if found.failures(""):
         return found
-    stream = Stream.from_seed(0)
-    model = RewardModel(log, first, question.examination, stream)
-    tick(0.1)
-    held_out = HeldOut(log, first, question.examination, model, stream.child("forecast"))
-    tick(0.5)
-    items = ClickedItems(log, model)
-    visits = VisitModel(log, items, question.days)
-    returning = question.has_slates and "user" not in log.missing and not visits.lacks
-    site = Site.of(held_out, returning, question.shown_leave)
-    if not question.has_slates:
-        site = site._replace(filled=np.ones(len(question.examination)))
-    forecaster = Forecaster(site, visits, question.days)
+    forecaster, items = _fit_behaviour(question, tick)
     served = {
         name: forecaster.as_served(one) if isinstance(one, Rankings) else one
         for name, one in question.candidates.items()
@@ -117,28 +106,59 @@ def compare(question: Question, tick: Callable[[float], None] = lambda share: No
     found.fitted = forecaster, response
     found.add(checks.model_fits(response))
     if log.weight is not None:
-        found.add(checks.histories_are_whole(held_out))
+        found.add(checks.histories_are_whole(forecaster.held_out))
+    testable = {name for name in question.fixed if name in orders}
+    _check_candidates(found, forecaster, served, dict.fromkeys(testable) | signs)
+
     values = click_values(log, items, question.outcomes)
-    retention = "retention" in question.outcomes and returning
-    days_left = checks.days_left(held_out)
-    for name, one in served.items():
-        if name in signs or (name in question.fixed and name in orders):
-            found.add(checks.trained_before(name, signs.get(name)))
-        if name not in found.forecasts:
-            found.checks.append(checks.nothing_to_show(name))
-            continue
-        forecast = found.forecasts[name]
-        if not isinstance(one, Production):
-            found.add(checks.has_support(name, forecast, held_out))
-        if isinstance(one, Rankings) and question.has_slates:
-            found.add(checks.lists_last(name, one, forecaster, days_left))
-            if name in question.fixed and checks.lacks_clicked_items(one, held_out):
-                found.without_clicked.add(name)
+    retention = "retention" in question.outcomes and forecaster.site.returning
+    for name, forecast in found.forecasts.items():
         untested = _ERROR_OF_UNTESTED * (name in found.untested)
         own = float(np.hypot(untested, ERROR_OF_REACTING * (name in question.reacting)))
         precision = response.precision
         found.outcomes[name] = outcomes_of(forecaster, forecast, precision, values, retention, own)
     return found
+
+
+def _fit_behaviour(
+    question: Question, tick: Callable[[float], None]
+) -> tuple[Forecaster, ClickedItems]:
+    """All that can be learnt without a candidate."""
+    log, first, stream = question.log, question.first_slate, Stream.from_seed(0)
+    model = RewardModel(log, first, question.examination, stream)
+    tick(0.1)
+    held_out = HeldOut(log, first, question.examination, model, stream.child("forecast"))
+    tick(0.5)
+    items = ClickedItems(log, model)
+    visits = VisitModel(log, items, question.days)
+    returning = question.has_slates and "user" not in log.missing and not visits.lacks
+    site = Site.of(held_out, returning, question.shown_leave)
+    if not question.has_slates:
+        site = site._replace(filled=np.ones(len(question.examination)))
+    return Forecaster(site, visits, question.days), items
+
+
+def _check_candidates(
+    found: Comparison,
+    forecaster: Forecaster,
+    candidates: Mapping[str, Candidate],
+    leaks: Mapping[str, str | None],
+) -> None:
+    """`leaks` has the sign of a leak, or None, for each candidate that was searched for one."""
+    question, held_out = found.question, forecaster.held_out
+    days_left = checks.days_left(held_out)
+    for name, one in candidates.items():
+        if name in leaks:
+            found.add(checks.trained_before(name, leaks[name]))
+        if name not in found.forecasts:
+            found.checks.append(checks.nothing_to_show(name))
+            continue
+        if not isinstance(one, Production):
+            found.add(checks.has_support(name, found.forecasts[name], held_out))
+        if isinstance(one, Rankings) and question.has_slates:
+            found.add(checks.lists_last(name, one, forecaster, days_left))
+            if name in question.fixed and checks.lacks_clicked_items(one, held_out):
+                found.without_clicked.add(name)
 
 
 def _signs_of_leaks(

@@ -21,15 +21,18 @@ from recsim_eval.forecasting.held_out import Circumstances
 from recsim_eval.forecasting.playing import play
 from recsim_eval.forecasting.queues import Queues, Site, queues_of
 from recsim_eval.forecasting.rankings import Candidate, Heights, Production, Rankings
-from recsim_eval.forecasting.response import Information, Pairs, Response
+from recsim_eval.forecasting.response import Information, Pairs, Response, Slopes
 from recsim_eval.ope.comparison import sketch
 
 _SLATES_TO_PLAY, _MOST_DRAWS, _MOST_USERS, _LONGEST_RUN = 60_000, 8, 40_000, 2000
-_PAIRS_PER_BLOCK = 1 << 16
-# Relative errors that no log can check, set on the experiments' tuning worlds: of any level, of a
-# forecast's distance from the log's own CTR, of the clicks on pairs that the logger never chose,
-# and of the stand-in for the logger.
-_ERROR_OF_LEVEL, _ERROR_OF_GAIN, _ERROR_OF_UNCHOSEN, _ERROR_OF_PRODUCTION = 0.04, 0.1, 0.22, 0.04
+_PAIRS_PER_BLOCK = 1 << 14
+# Relative errors that no log can check, set on the experiments' tuning worlds.
+_ERROR_OF_LEVEL = 0.05
+_ERROR_OF_GAIN = 0.09  # of a forecast's distance from the log's own CTR
+_ERROR_OF_UNCHOSEN = 0.16  # of the clicks on pairs that the logger never chose
+_ERROR_OF_REVEALED = 0.27  # of what the held-out rows credit to the candidates' own knowledge
+_ERROR_OF_WEAR = 0.04  # of the fall in CTR after the test's first slates
+_ERROR_OF_PRODUCTION = 0.04  # of the stand-in for the logger
 
 
 class Played(NamedTuple):
@@ -40,13 +43,15 @@ class Played(NamedTuple):
     clicks: Floats  # per impression, so that they add up to the CTR
     exposure: Floats  # as a share of all
     last: Floats  # as `clicks`, but in the test's last slates
+    first: Floats  # and in its first
     guessed: Floats  # the share of its exposure that stands for items beyond the list's end
     looks: Floats  # the pair's history at its average click
     earlier_clicks: Floats
     lookalikes: Floats
 
     def keeping(self, kept: Bools | slice) -> "Played":
-        return Played._make(column[kept] for column in self)
+        rows = kept if isinstance(kept, slice) else np.flatnonzero(kept)
+        return Played._make(column[rows] for column in self)
 
 
 class Forecast(NamedTuple):
@@ -132,16 +137,15 @@ class Forecaster:
             others = fallback.played.keeping(~served[fallback.played.unit])
             played = Played._make(map(np.concatenate, zip(played, others, strict=True)))
         else:
-            scaled = {name: getattr(played, name) / (1 - lacking) for name in Played._fields[2:5]}
+            scaled = {name: getattr(played, name) / (1 - lacking) for name in Played._fields[2:6]}
             played = played._replace(**scaled)
         return self._summed_up(response, played, lacking, isinstance(candidate, Production))
 
     def information(self, response: Response, forecast: Forecast) -> Information:
         """What one impression under that candidate would tell, on average."""
         played, total = forecast.played, None
-        for block, pairs, slopes, by_rate in self._slopes(response, played):
-            expected, n = played.clicks[block], len(forecast.by_item)
-            gained = Information.of(slopes, by_rate, pairs.row, expected, n)
+        for block, pairs, slopes in self._slopes(response, played):
+            gained = Information.of(slopes, pairs.row, played.clicks[block], len(forecast.by_item))
             total = gained if total is None else total.plus(gained)
         assert total is not None
         return total
@@ -152,42 +156,43 @@ class Forecaster:
         owner = np.repeat(np.arange(len(unit)), np.diff(queues.offsets))
         user, stream = site.users[unit][owner], self.held_out.stream.child("clicks")
         blocks = (response.pairs(user[b], item[b], self._midway) for b in _blocks(len(item)))
-        log_rate = np.concatenate([response.log_rate(pairs) for pairs in blocks])
+        log_rate, variance = np.hstack([(response.log_rate(x), x.variance) for x in blocks])
         life, uniform = np.full(len(item), np.inf), stream.uniform(np.arange(len(item)))
         if queues.are_lists:  # keyed by pair, so that two candidates share their random numbers
             life = (log.catalogue.expiry[item] - log.end) / self.days
             uniform = stream.uniform(user, item)
+        beliefs = effects.given(variance).beliefs(log_rate, *history.T)
         found, totals = play(
             queues.offsets, run[unit], queues.pace, self.held_out.category.take(item),
-            effects.beliefs(log_rate, *history.T), np.ascontiguousarray(history, float), life,
-            uniform, int(min(_MOST_DRAWS, np.ceil(_SLATES_TO_PLAY / run.sum()))),
+            beliefs, np.ascontiguousarray(history, float), life, uniform,
+            int(min(_MOST_DRAWS, np.ceil(_SLATES_TO_PLAY / run.sum()))),
             np.array(effects.levels[::-1] if isinstance(effects, TwoClasses) else ()),
-            queues.theta, queues.looks, queues.effects, site.clicked_leave,
+            queues.theta, queues.looks, queues.multipliers, site.clicked_leave,
             site.shown_leave and queues.are_lists,
         )  # fmt: skip
+        served = slates[np.unique(unit[np.diff(queues.offsets) > 0])].sum() / slates.sum()
+        reached = np.flatnonzero(found[:, 0] > 0)
+        found, owner, item = found.take(reached, axis=0), owner[reached], item[reached]
         clicks, exposure = found[:, 0], found[:, 4]
         share = (queues.weight * (slates / run)[unit] / slates.sum())[owner]
         shown, clicked = (np.bincount(owner, x, len(unit)) + 1e-300 for x in (exposure, clicks))
         ctr, exposure = clicks * share / site.filled.sum(), exposure * share
-        served = slates[np.unique(unit[owner])].sum() / slates.sum()
+        last, first = (ctr * (total * run[unit] / clicked)[owner] for total in totals.T[1:])
         played = Played(
-            unit[owner], item, ctr, exposure * served / exposure.sum(),
-            ctr * (totals[:, 1] * run[unit] / clicked)[owner],
+            unit[owner], item, ctr, exposure * served / exposure.sum(), last, first,
             (totals[:, 0] / shown)[owner] * queues.are_lists,
-            *(found[:, 1:4] / (clicks[:, None] + 1e-300)).T,
+            *(total / clicks for total in found.T[1:4]),
         )  # fmt: skip
         if not queues.are_lists:
             usual = np.average(self.held_out.circumstances.lookalikes, weights=self.held_out.clicks)
             played.lookalikes[:] = usual
-        return played.keeping(clicks > 0)
+        return played
 
     @property
     def _midway(self) -> float:
         return self.held_out.whole.end + self.days / 2
 
-    def _slopes(
-        self, response: Response, played: Played
-    ) -> Iterator[tuple[slice, Pairs, Floats, Floats]]:
+    def _slopes(self, response: Response, played: Played) -> Iterator[tuple[slice, Pairs, Slopes]]:
         """Of each block of entries' log clicks, in the circumstances of their average click."""
         held_out = self.held_out
         usual = [np.average(x, weights=held_out.clicks) for x in held_out.circumstances[3:]]
@@ -195,48 +200,49 @@ class Forecaster:
             part = played.keeping(block)
             pairs = response.pairs(self.site.users[part.unit], part.item, self._midway)
             circumstances = Circumstances(*part[-3:], *(np.full(len(part.item), x) for x in usual))
-            yield block, pairs, *response.slopes(pairs, circumstances)[1:]
+            yield block, pairs, response.slopes(pairs, circumstances)
 
     def _summed_up(
         self, response: Response, played: Played, without_list: float, learnt: bool
     ) -> Forecast:
-        user, model, known = (
-            self.site.users[played.unit],
-            self.held_out.model,
-            response.of_candidates,
-        )
-        effects, traffic = response.effects, self._change_in_traffic(user, played)
+        site, n_rows, known = self.site, self.held_out.model.n_rows, response.of_candidates
+        user, history = site.users[played.unit], site.history(played.unit, played.item)
+        traffic = self._change_in_traffic(user, played)
+        wear = np.log(max(played.first.sum() / played.clicks.sum(), 1))
         # More slates are more like the last one played, and fewer are less like it.
         fall = min(played.last.sum() / played.clicks.sum(), 1)
         played = played._replace(clicks=played.clicks * traffic ** (fall - 1))
-        share, history = (
-            played.clicks / played.clicks.sum(),
-            self.site.history(played.unit, played.item),
-        )
-        total, by_item = np.zeros(len(response.coefficients)), np.zeros(model.n_rows)
+        share = played.clicks / played.clicks.sum()
+
+        total, by_item = np.zeros(len(response.coefficients)), np.zeros(n_rows)
         revealed, spread = np.zeros(len(user)), np.zeros(len(user))
-        for block, pairs, slopes, by_rate in self._slopes(response, played):
-            total += share[block].astype(np.float32) @ slopes
-            by_item += np.bincount(pairs.row, share[block] * by_rate, model.n_rows)
-            rate, then = (
-                response.log_rate(pairs),
-                (played.looks[block], played.earlier_clicks[block]),
+        for block, pairs, slopes in self._slopes(response, played):
+            total += slopes.by_coefficient @ share[block].astype(np.float32)
+            by_item += np.bincount(pairs.row, share[block] * slopes.by_rate, n_rows)
+            effects, rate = response.effects.given(pairs.variance), slopes.log_rate
+            told = response.coefficients[known].astype(np.float32) @ pairs.features[known]
+            untold = effects.attraction(
+                rate - told, played.looks[block], played.earlier_clicks[block]
             )
-            told = pairs.features[:, known] @ response.coefficients[known]
-            revealed[block] = np.log(
-                effects.attraction(rate, *then) / effects.attraction(rate - told, *then)
-            )
+            revealed[block] = np.log(slopes.attraction / untold)
             spread[block] = effects.relative_spread(rate, *history[block].T)
-        gain = np.log(played.clicks.sum() * self.site.filled.sum() / self.visits.logged[0])
-        unchosen = share @ (history[:, 0] == 0) * self.site.returning * (not learnt)
-        unchosen *= self.held_out.selectivity
-        allowances = _ERROR_OF_LEVEL, _ERROR_OF_GAIN * gain, _ERROR_OF_UNCHOSEN * unchosen
-        # Each pair's own effect is unknown too, and only partly averages out.
-        of_pairs = sketch(user, played.item, share * spread) * self.site.returning
+
+        shape = sketch(user, played.item, share) / np.linalg.norm(share)
+        unchosen = share @ (history[:, 0] == 0) * self.held_out.selectivity * site.returning
+        unchecked = np.r_[
+            # Each pair's own effect is unknown too, and only partly averages out.
+            sketch(user, played.item, share * spread) * site.returning,
+            _ERROR_OF_WEAR * wear * shape,
+            _ERROR_OF_LEVEL,
+            _ERROR_OF_GAIN
+            * np.log(played.clicks.sum() * site.filled.sum() / self.visits.logged[0]),
+            _ERROR_OF_UNCHOSEN * unchosen * (not learnt),
+            _ERROR_OF_REVEALED * (share @ revealed),
+            _ERROR_OF_PRODUCTION * learnt * site.returning,
+        ]
         return Forecast(
-            played, user, history[:, 0], revealed, traffic, without_list, total, by_item,
-            np.r_[of_pairs, allowances, _ERROR_OF_PRODUCTION * learnt * self.site.returning],
-            sketch(user, played.item, share) / np.linalg.norm(share),
+            played, user, history[:, 0], revealed, traffic, without_list, total, by_item, unchecked,
+            shape,
         )  # fmt: skip
 
     def experience(self, users: Ints, items: Ints, clicks: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim_eval.behaviour.attraction import RewardModel
+from recsim_eval.behaviour.attraction import Prediction, RewardModel
 from recsim_eval.behaviour.pairs import at, earlier_totals, impressions_per_row
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
@@ -37,9 +37,10 @@ class Circumstances(NamedTuple):
     log_examination: Floats
 
     def terms(self) -> Floats:
+        """(terms, pairs)."""
         fatigue = self.looks / (self.looks + FATIGUE_SCALES[:, None])
         alike = self.lookalikes / (self.lookalikes + LOOKALIKE_SCALE)
-        return np.vstack([fatigue, alike, np.minimum(self.clicks, 1), *self[3:]]).T
+        return np.vstack([fatigue, alike, np.minimum(self.clicks, 1), *self[3:]], dtype=np.float32)
 
 
 class HeldOut:
@@ -56,8 +57,9 @@ class HeldOut:
         pairs, early, stands_for = model.whole, model.early, impressions_per_row(log, whole)
         self.audience = np.log(np.bincount(model.row[early.item], minlength=model.n_rows) + 5.0)
         pair, theta = pairs.find(user, item), examination.take(log.rows.rank - 1)
+        self.users_by_item = np.bincount(pairs.item, minlength=log.n_items)
         # How far the logger picks its users for an item: the share of them who never get it.
-        audience = np.bincount(pairs.item, minlength=log.n_items).take(item)
+        audience = self.users_by_item.take(item)
         self.selectivity = 1 - float(audience.mean()) / np.count_nonzero(np.diff(pairs.offsets))
         # Each pair's looks and clicks when the candidates were trained.
         trained = np.zeros((len(pairs.item), 2), np.float32)
@@ -73,6 +75,7 @@ class HeldOut:
         # Most rows hold no click and say little, so a sample of those stands for them all.
         share = min(1.0, max(_MOST_ROWS_FOR_THE_FIT / len(log), 4 * float(click.mean())))
         rows = np.flatnonzero(click | (stream.child("rows").uniform(np.arange(len(log))) < share))
+        rows = rows[np.argsort(user[rows], kind="stable")]
         self.user, self.item = user[rows], item[rows]
         self.time, self.clicks = log.per_row(log.slates.time)[rows], (click * stands_for)[rows]
         self.rank = log.rows.rank[rows] - 1
@@ -83,8 +86,8 @@ class HeldOut:
         clicked = self.user[click[rows]], self.item[click[rows]]
         self._usual = float(model.predict(*clicked).mean.mean()) if click.any() else 0.0
 
-    def features(self, users: Ints, items: Ints, time: Floats | float) -> tuple[Floats, Floats]:
-        """The model's log rate, and a row for each of `FEATURE_SIZES`."""
+    def features(self, users: Ints, items: Ints, time: Floats | float) -> tuple[Prediction, Floats]:
+        """The model's prediction, and a row for each of `FEATURE_SIZES`."""
         predicted, catalogue = self.model.predict(users, items), self.log.catalogue
         height = np.clip(predicted.mean - self._usual, -3, 3)
         chosen = at(self._chosen, self.model.whole.find(users, items))
@@ -94,7 +97,7 @@ class HeldOut:
             predicted.variance, self.audience.take(self.model.row.take(items)),
             np.log1p(np.maximum(age, 0)), chosen, chosen * height,
         ]  # fmt: skip
-        return predicted.mean, np.array(features, np.float32)
+        return predicted, np.array(features, np.float32)
 
 
 def _on_purpose(propensity: Floats) -> Floats:

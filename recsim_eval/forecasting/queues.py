@@ -12,7 +12,7 @@ from recsim_eval.behaviour.pairs import at, impressions_per_row
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.forecasting.held_out import HeldOut
-from recsim_eval.forecasting.playing import CLICK_ABOVE, LOOKALIKES
+from recsim_eval.forecasting.playing import CLICK_ABOVE, LOOKALIKES, Multipliers
 from recsim_eval.forecasting.rankings import Candidate, Production, RandomPolicy, Rankings
 from recsim_eval.forecasting.response import Response
 
@@ -62,7 +62,7 @@ class Queues(NamedTuple):
     history: Floats
     theta: Floats
     looks: Floats
-    effects: Floats
+    multipliers: Multipliers
     are_lists: bool
 
 
@@ -71,7 +71,7 @@ def queues_of(candidate: Candidate, site: Site, response: Response, depth: Ints)
     if isinstance(candidate, Rankings):
         return _of_lists(candidate, site, response, depth)
     if isinstance(candidate, Production):
-        return _in_twos(site, response, *_of_production(site, response))
+        return _in_twos(site, response, *_of_production(site, response), logger_chooses=True)
     return _in_twos(site, response, *_of_random_policy(candidate, site, response))
 
 
@@ -91,7 +91,8 @@ def _of_lists(rankings: Rankings, site: Site, response: Response, depth: Ints) -
     return Queues(
         np.arange(n), np.ones(n), np.ones(n), np.searchsorted(unit[kept], np.arange(n + 1)),
         item[kept], history[kept], site.attention(response.examination),
-        site.attention(site.held_out.examination), response.of_circumstances, are_lists=True,
+        site.attention(site.held_out.examination),
+        Multipliers.of(response.of_circumstances, len(site.filled), False), are_lists=True,
     )  # fmt: skip
 
 
@@ -103,17 +104,19 @@ def _in_twos(
     histories: Floats,
     pace: Floats,
     weight: Floats,
+    logger_chooses: bool = False,
 ) -> Queues:
     """What a slate's other items do to one is taken to be what they did in the log."""
     held_out, effects = site.held_out, response.of_circumstances.copy()
     in_a_slate = [LOOKALIKES, CLICK_ABOVE]
-    shift = held_out.circumstances.terms()[:, in_a_slate] @ effects[in_a_slate]
+    shift = effects[in_a_slate] @ held_out.circumstances.terms()[in_a_slate]
     usual = np.average(np.exp(shift), weights=held_out.weight * response.examination[held_out.rank])
     effects[in_a_slate] = 0
     looks = site.attention(held_out.examination).sum() / site.attention(response.examination).sum()
     return Queues(
         unit, pace, weight, 2 * np.arange(len(unit) + 1), items.ravel(), histories.reshape(-1, 2),
-        np.array([usual]), np.array([looks * (not site.shown_leave)]), effects, are_lists=False,
+        np.array([usual]), np.array([looks * (not site.shown_leave)]),
+        Multipliers.of(effects, 1, logger_chooses), are_lists=False,
     )  # fmt: skip
 
 

@@ -1,15 +1,14 @@
 """What a candidate would show: ranked lists, or items that come up at random."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
-from recsim_eval.behaviour.pairs import find_pairs
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.history import ItemSets
+from recsim_eval.core.jit import kernel, unsigned
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model
 from recsim_eval.core.ranking import top_items
@@ -127,43 +126,54 @@ class Heights:
     """
 
     def __init__(self, rankings: Sequence[Rankings], n_users: int, n_items: int) -> None:
-        self._heights, places = np.zeros((len(rankings), _UNLISTED + 1), np.float32), []
-        for heights, one in zip(self._heights, rankings, strict=True):
-            place = one.place
-            lists = max(int(np.count_nonzero(place == 0)), 1)
-            beyond = 2 * min(len(place) / lists, _UNLISTED) + _TOP_PLACES
-            heights[:-1] = np.maximum(np.log(beyond / (np.arange(_UNLISTED) + _TOP_PLACES)), 0)
-            if one.user is not None and one.score is not None and len(place):
-                place = _by_score(one.user, one.score, place, lists)
-            places.append(np.minimum(place, _UNLISTED).astype(np.uint8))
-
-        # One table of the pairs that any candidate lists, with a last row for all the others.
-        listed: Any = csr_matrix((n_users, n_items)).astype(bool)
-        for user, item, _ in rankings:
+        self._rankings, self._n_items = rankings, n_items
+        self._lists: list[tuple[Ints, Ints, Ints, Floats]] = []
+        for user, item, score in rankings:
+            offsets = np.array([0, len(item)])
             if user is not None:
-                offsets = np.searchsorted(user, np.arange(n_users + 1))
-                own = csr_matrix((np.ones(len(item), bool), item.copy(), offsets), listed.shape)
-                own.sum_duplicates()
-                listed = listed + own
-        self._pairs = listed.indptr, listed.indices
-        self._places = np.full((listed.nnz + 1, len(rankings)), _UNLISTED, np.uint8)
-        self._for_everybody: dict[int, Ints] = {}
-        for column, (one, place) in enumerate(zip(rankings, places, strict=True)):
-            if one.user is None:
-                self._for_everybody[column] = np.full(n_items, _UNLISTED, np.uint8)
-                self._for_everybody[column][one.item] = place
-            else:
-                self._places[find_pairs(*self._pairs, one.user, one.item), column] = place
+                offsets = np.searchsorted(user, np.arange(n_users + 1, dtype=user.dtype))
+            lists = max(int(np.count_nonzero(np.diff(offsets))), 1)
+            beyond = 2 * min(len(item) / lists, _UNLISTED) + _TOP_PLACES
+            heights = np.maximum(np.log(beyond / (np.arange(_UNLISTED) + _TOP_PLACES)), 0)
+            place = Rankings(user, item).place
+            if user is not None and score is not None and len(item):
+                place = _by_score(user, score, place, lists)
+            place = np.minimum(place, _UNLISTED).astype(np.uint8)
+            heights = np.append(heights, 0).astype(np.float32)
+            self._lists.append((offsets, np.asarray(item, np.int32), place, heights))
 
     def __len__(self) -> int:
-        return len(self._heights)
+        return len(self._lists)
 
     def of(self, users: Ints, items: Ints) -> Floats:
-        """(pairs, candidates)"""
-        places = self._places.take(find_pairs(*self._pairs, users, items), axis=0)
-        for column, by_item in self._for_everybody.items():
-            places[:, column] = by_item.take(items)
-        return self._heights.take(places + (_UNLISTED + 1) * np.arange(len(self)))
+        """(candidates, pairs). It is quickest if each user's pairs come together."""
+        found, items = np.empty((len(self), len(users)), np.float32), np.asarray(items, np.int32)
+        users = np.asarray(users, np.int32)
+        for own, one, lists in zip(found, self._rankings, self._lists, strict=True):
+            _look_up(*lists, users * (one.user is not None), items, self._n_items, own)
+        return found
+
+
+@kernel
+def _look_up(
+    offsets: Ints,
+    listed: Ints,
+    place: Ints,
+    heights: Floats,
+    users: Ints,
+    items: Ints,
+    n_items: int,
+    found: Floats,
+) -> None:
+    """Each item's entry is noted for one user at a time, and those of earlier users are ignored."""
+    by_item, user, first, last = np.full(n_items, -1, np.int32), -1, 0, 0
+    for row in range(len(users)):
+        if users[row] != user:
+            user, first, last = users[row], offsets[users[row]], offsets[users[row] + 1]
+            for entry in range(first, last):
+                by_item[unsigned(listed[unsigned(entry)])] = entry
+        entry = by_item[unsigned(items[row])]
+        found[row] = heights[place[entry]] if first <= entry < last else 0
 
 
 def _by_score(user: Ints, score: Floats, place: Ints, lists: int) -> Ints:

@@ -1,28 +1,30 @@
 """`recommended` in a study: the forecast of each candidate, in the form of an estimator's row."""
 
 from collections.abc import Mapping
-from math import inf, isfinite, nan
+from math import hypot, inf, isfinite, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Ints
 from recsim_eval.core.estimate import Z_95, Estimate
+from recsim_eval.core.log import Log
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.protocols import Model
 from recsim_eval.core.replay import replay_slates
 from recsim_eval.core.requests import RequestModel, Requests, reacts
 from recsim_eval.forecasting import checks
-from recsim_eval.forecasting.forecaster import Forecaster
+from recsim_eval.forecasting.forecaster import Forecast, Forecaster
 from recsim_eval.forecasting.held_out import HeldOut
-from recsim_eval.forecasting.outcomes import click_values, outcomes_of
+from recsim_eval.forecasting.outcomes import Outcome, click_values, outcomes_of
 from recsim_eval.forecasting.queues import Site
 from recsim_eval.forecasting.rankings import Rankings, by_content
-from recsim_eval.forecasting.response import Response
 from recsim_eval.ope.comparison import lift
 from recsim_eval.ope.diagnostics import FEW_CLICKS, FewMatches, PolicyEstimate, cannot_answer
+from recsim_eval.ope.evaluated import EvaluatedRows
 from recsim_eval.ope.evaluator import Estimates, OffPolicyEvaluator
 from recsim_eval.ope.spec import metric_name
+from recsim_eval.results.verdict import Check
 
 # Relative errors that the log cannot check.
 ERROR_OF_REACTING, _ERROR_OF_REFITS = 0.15, 0.1
@@ -98,75 +100,69 @@ class Recommended:
         found = {name: one.one_step for name, one in entrants.items()}
         if (requests := evaluator.requests) is None:
             return found
-        if ranked:
-            held_out = HeldOut(
-                requests.whole, requests.first_slate, requests.examination, requests.model,
-                evaluator.stream.child("forecast"),
-            )  # fmt: skip
-            forecaster = Forecaster(Site.of(held_out), evaluator.visits, self._days)
-            ordinary = [
-                ranked[name] for name in by_content(ranked) if not entrants[name].privileged
-            ]
-            shared = forecaster.respond(ordinary)
-            for name, rankings in ranked.items():
-                privileged = entrants[name].privileged
-                response = forecaster.respond([*ordinary, rankings]) if privileged else shared
-                # Errors line up only within one fit, so a privileged model's stand apart.
-                found[name] = found[name] | self._forecast(forecaster, response, name, shared)
-        for name in found.keys() - ranked.keys():
-            reason = checks.enough_clicks(requests.whole, requests.first_slate).detail
-            nothing = PolicyEstimate(nan, warnings=(Notice("cannot_answer", reason),))
-            found[name] = found[name] | dict.fromkeys(self._names(), nothing)
-        return {name: evaluator.wanted(estimates) for name, estimates in found.items()}
+        enough = checks.enough_clicks(requests.whole, requests.first_slate)
+        nothing = PolicyEstimate(nan, warnings=(Notice("cannot_answer", enough.detail),))
+        forecasts = self._forecasts(requests, ranked, enough) if ranked else {}
+        return {
+            name: evaluator.wanted(one | forecasts.get(name, dict.fromkeys(self._names(), nothing)))
+            for name, one in found.items()
+        }
 
     def _names(self) -> Mapping[str, str]:
         """The outcome of each of `recommended`'s estimates."""
         rewards = dict.fromkeys(["click", *self._evaluator.settings.rewards])
         return {metric_name("recommended", x): "ctr" if x == "click" else x for x in rewards}
 
-    def _forecast(
-        self, forecaster: Forecaster, response: Response, name: str, shared: Response
-    ) -> Estimates:
-        entrant, names, requests = self._entrants[name], self._names(), self._evaluator.requests
-        assert entrant.rankings is not None
-        assert requests is not None
-        if (forecast := forecaster.forecast(response, entrant.rankings)) is None:
-            return dict.fromkeys(names, PolicyEstimate(nan, warnings=(_NOTHING_SHOWN,)))
-        tests = (
-            checks.enough_clicks(requests.whole, requests.first_slate),
-            checks.has_support("it", forecast, forecaster.held_out),
-        )
-        cautions = [
-            Notice("cannot_answer", test.detail) for test in tests if test.status == "failed"
-        ]
-        if (fits := checks.model_fits(response)).status == "failed":
-            cautions.append(Notice("reward_model_failed", fits.detail.partition(". ")[0] + "."))
-        own = _ERROR_OF_REFITS * self._refitted
-        cautions += [_REFITTED] * self._refitted + [REACTS] * (entrant.gain is not None)
-        if (gain := entrant.gain) is not None:
-            factor = 1 + gain.value if isfinite(gain.value) else 1
-            forecast = forecast._replace(
-                played=forecast.played._replace(clicks=forecast.played.clicks * factor)
-            )
-            noise = np.nan_to_num(np.log((1 + gain.high) / (1 + gain.value))) / Z_95
-            own = float(np.linalg.norm([own, noise, ERROR_OF_REACTING]))
-        precision = response.precision
-        if response is not shared:
-            apart = np.linalg.norm(forecast.errors(precision)[: -len(forecast.unchecked)])
-            own, precision = float(np.hypot(own, apart)), shared.precision
-            forecast = forecast._replace(
-                slopes=0 * shared.coefficients, by_item=0 * forecast.by_item
-            )
-        values = click_values(requests.whole, requests.clicked_items, names.values())
-        visits, found = forecaster.visits, {}
-        outcomes = outcomes_of(forecaster, forecast, precision, values, not visits.lacks, own)
-        for metric, outcome in names.items():
-            one_step = entrant.one_step.get(metric, entrant.one_step["recommended"])
-            warnings = [*(w for w in one_step.warnings if not isinstance(w, FewMatches)), *cautions]
-            if outcome not in outcomes:
-                found[metric] = PolicyEstimate(nan, warnings=(cannot_answer(f": {visits.lacks}."),))
+    def _forecasts(
+        self, requests: EvaluatedRows, ranked: Mapping[str, Rankings], enough: Check
+    ) -> dict[str, Estimates]:
+        evaluator, log, names = self._evaluator, requests.whole, self._names()
+        stream, visits = evaluator.stream.child("forecast"), evaluator.visits
+        held_out = HeldOut(log, requests.first_slate, requests.examination, requests.model, stream)
+        forecaster = Forecaster(Site.of(held_out), visits, self._days)
+        ordinary = [ranked[x] for x in by_content(ranked) if not self._entrants[x].privileged]
+        shared = forecaster.respond(ordinary)
+        values = click_values(log, requests.clicked_items, names.values())
+        fits, found = checks.model_fits(shared), {}
+        for name, rankings in ranked.items():
+            entrant = self._entrants[name]
+            response = forecaster.respond([*ordinary, rankings]) if entrant.privileged else shared
+            if (forecast := forecaster.forecast(response, rankings)) is None:
+                found[name] = dict.fromkeys(names, PolicyEstimate(nan, warnings=(_NOTHING_SHOWN,)))
                 continue
-            orders = int(requests.whole.converted.sum())
+            tests = enough, checks.has_support("it", forecast, held_out)
+            cautions = [Notice("cannot_answer", x.detail) for x in tests if x.status == "failed"]
+            if fits.status == "failed":
+                cautions.append(Notice("reward_model_failed", fits.detail.partition(". ")[0] + "."))
+            cautions += [_REFITTED] * self._refitted + [REACTS] * (entrant.gain is not None)
+            forecast, own = _with_reaction(forecast, entrant.gain)
+            own = hypot(own, _ERROR_OF_REFITS * self._refitted)
+            if entrant.privileged:
+                # Errors line up only within one fit, so a privileged model's stand apart.
+                own = hypot(own, *forecast.errors(response.precision)[: -len(forecast.unchecked)])
+                apart = np.zeros(len(shared.coefficients))
+                forecast = forecast._replace(slopes=apart, by_item=0 * forecast.by_item)
+            precision = shared.precision
+            outcomes = outcomes_of(forecaster, forecast, precision, values, not visits.lacks, own)
+            found[name] = self._as_estimates(log, entrant.one_step, outcomes, cautions)
+        return found
+
+    def _as_estimates(
+        self,
+        log: Log,
+        one_steps: Estimates,
+        outcomes: Mapping[str, Outcome],
+        cautions: list[Notice],
+    ) -> Estimates:
+        """Each keeps the diagnostics of its one-step estimate."""
+        found, orders = {}, int(log.converted.sum())
+        for metric, outcome in self._names().items():
+            if outcome not in outcomes:
+                reason = cannot_answer(f": {self._evaluator.visits.lacks}.")
+                found[metric] = PolicyEstimate(nan, warnings=(reason,))
+                continue
+            one_step = one_steps.get(metric, one_steps["recommended"])
+            warnings = [*(w for w in one_step.warnings if not isinstance(w, FewMatches)), *cautions]
             if outcome in ("conversion", "revenue") and orders < FEW_CLICKS:
                 warnings.append(cannot_answer(f": it holds only {orders} conversions."))
             value, margins = outcomes[outcome].value, Z_95 * outcomes[outcome].errors
@@ -179,3 +175,13 @@ class Recommended:
                 margins=value * margins,
             )
         return found
+
+
+def _with_reaction(forecast: Forecast, gain: Estimate | None) -> tuple[Forecast, float]:
+    """With what a model gains by reacting to clicks, and the relative error that this adds."""
+    if gain is None:
+        return forecast, 0.0
+    factor = 1 + gain.value if isfinite(gain.value) else 1
+    played = forecast.played._replace(clicks=forecast.played.clicks * factor)
+    noise = np.nan_to_num(np.log((1 + gain.high) / (1 + gain.value))) / Z_95
+    return forecast._replace(played=played), hypot(noise, ERROR_OF_REACTING)

@@ -6,19 +6,16 @@ item. If a candidate's top items get more clicks than the model predicted, the c
 something that the model does not. Most candidates know little, so those terms have a sparse prior.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from recsim_eval.behaviour.pair_effects import PairEffects, attraction_and_slopes, moved
 from recsim_eval.behaviour.regression import sparse_posterior
 from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.jit import kernel, unsigned
 from recsim_eval.forecasting.held_out import FEATURE_SIZES, Circumstances, HeldOut
-from recsim_eval.forecasting.playing import (
-    CLICK_ABOVE,
-)
+from recsim_eval.forecasting.playing import CLICK_ABOVE
 from recsim_eval.forecasting.rankings import Heights
 
 # The priors' standard deviations, in log clicks. A sparse term's is the most that it may be.
@@ -35,7 +32,17 @@ class Pairs(NamedTuple):
     user: Ints
     row: Ints  # of the item, in the reward model
     offset: Floats  # the model's log rate
-    features: Floats
+    variance: Floats  # of that
+    features: Floats  # (features, pairs)
+
+
+class Slopes(NamedTuple):
+    """Of some pairs' log clicks, and the point at which they were taken."""
+
+    by_coefficient: Floats  # (coefficients, pairs)
+    by_rate: Floats
+    log_rate: Floats
+    attraction: Floats
 
 
 class Information(NamedTuple):
@@ -49,16 +56,13 @@ class Information(NamedTuple):
         return Information._make(a + times * b for a, b in zip(self, other, strict=True))
 
     @classmethod
-    def of(
-        cls, slopes: Floats, by_rate: Floats, row: Ints, expected: Floats, n: int
-    ) -> "Information":
+    def of(cls, slopes: Slopes, row: Ints, expected: Floats, n: int) -> "Information":
         """From the slopes of some rows' log clicks, and the clicks that they should get."""
-        weighted = slopes * np.sqrt(expected, dtype=slopes.dtype)[:, None]
-        by_item = csr_matrix(
-            (by_rate * np.sqrt(expected), (row, np.arange(len(row)))), (n, len(row))
-        )
-        items = np.bincount(row, expected * by_rate**2, n).astype(float)
-        return cls(np.asarray(weighted.T @ weighted, float), items, by_item @ weighted)
+        weighted = slopes.by_coefficient * np.sqrt(expected, dtype=np.float32)
+        by_rate = np.asarray(expected * slopes.by_rate, float)
+        items = np.bincount(row, by_rate * slopes.by_rate, n).astype(float)
+        between = _sums_by_item(slopes.by_coefficient, by_rate, row, n).T
+        return cls(np.asarray(weighted @ weighted.T, float), items, between)
 
     @property
     def following(self) -> Floats:
@@ -69,6 +73,15 @@ class Information(NamedTuple):
     def marginal(self) -> Floats:
         """About the coefficients, whatever the items' effects are."""
         return self.coefficients - self.between.T @ self.following
+
+
+@kernel
+def _sums_by_item(values: Floats, weight: Floats, row: Ints, n: int) -> Floats:
+    sums = np.zeros((len(values), n))
+    for column in range(len(values)):
+        for entry in range(len(row)):
+            sums[column, unsigned(row[entry])] += weight[entry] * values[column, entry]
+    return sums
 
 
 class Response:
@@ -92,9 +105,10 @@ class Response:
         self.item_variance = fit.items.variance[:, 1] + _DRIFT
         self._user_variance = fit.users.variance[:, 0] + _DRIFT
 
-        self._centre = np.zeros(own + 1 + n, np.float32)
+        self._centre = np.zeros((own + 1 + n, 1), np.float32)
         self.rows = self.pairs(held_out.user, held_out.item, held_out.time)
-        self._centre[1:] = np.average(self.rows.features, 0, held_out.clicks + 1e-9)[1:]
+        clicks = held_out.clicks + 1e-9
+        self._centre[1:, 0] = self.rows.features[1:] @ (clicks / clicks.sum()).astype(np.float32)
         self.rows.features[:] -= self._centre
         self._terms = held_out.circumstances.terms()
         self.coefficients = np.zeros(len(self._sizes))
@@ -105,60 +119,46 @@ class Response:
     def effects(self) -> PairEffects:
         return moved(self.held_out.model.fit.effects, self.coefficients[self._of_terms.stop :])
 
-    @cached_property
+    @property
     def of_circumstances(self) -> Floats:
-        """Their effects in a test.
+        return self.coefficients[self._of_terms][:-1]
 
-        A click higher in the slate can end the reading. Where it goes with more clicks instead, it
-        only marks an attentive visit, which no candidate causes. That goes into `examination`.
-        """
-        effects = self.coefficients[self._of_terms][:-1].copy()
-        effects[CLICK_ABOVE] = min(effects[CLICK_ABOVE], 0)
-        return effects
-
-    @cached_property
+    @property
     def examination(self) -> Floats:
-        held_out, effects = self.held_out, self.coefficients[self._of_terms]
-        marked = np.exp(max(effects[CLICK_ABOVE], 0) * held_out.circumstances.click_above)
-        rows, marks = (
-            np.bincount(held_out.rank, held_out.weight * x, len(held_out.examination)) + 1e-9
-            for x in (1, marked)
-        )
-        return np.asarray(held_out.examination ** (1 + effects[-1]) * marks / rows)
+        return np.asarray(self.held_out.examination ** (1 + self.coefficients[self._of_terms][-1]))
 
     def pairs(self, users: Ints, items: Ints, time: Floats | float) -> Pairs:
-        offset, features = self.held_out.features(users, items, time)
+        predicted, features = self.held_out.features(users, items, time)
         heights = self.heights.of(users, items)
-        shared = heights.sum(axis=1, keepdims=True) / max(len(self.heights), 1)
-        features = np.hstack([features.T, shared, heights]) - self._centre
-        return Pairs(users, self.held_out.model.row.take(items), offset, features)
+        shared = heights.sum(axis=0, keepdims=True) / max(len(self.heights), 1)
+        features = np.vstack([features, shared, heights])
+        features -= self._centre
+        return Pairs(users, self.held_out.model.row.take(items), *predicted[:2], features)
 
     def log_rate(self, pairs: Pairs) -> Floats:
-        fitted = pairs.features @ self.coefficients[self._of_pairs].astype(np.float32)
+        fitted = self.coefficients[self._of_pairs].astype(np.float32) @ pairs.features
         return np.asarray(
-            pairs.offset + fitted + self.of_items[pairs.row] + self._users[pairs.user]
+            pairs.offset + fitted + self.of_items.take(pairs.row) + self._users.take(pairs.user)
         )
 
-    def slopes(self, pairs: Pairs, circumstances: Circumstances) -> tuple[Floats, Floats, Floats]:
-        """Attraction, and the slopes of log clicks: in the coefficients, and in the log rate."""
-        mean, by_rate, by_shape = attraction_and_slopes(
-            self.effects, self.log_rate(pairs), *circumstances[:2]
-        )
-        parts = (
-            pairs.features * by_rate.astype(np.float32)[:, None],
-            circumstances.terms(),
-            by_shape,
-        )
-        return mean, np.hstack(parts, dtype=np.float32), by_rate
+    def slopes(self, pairs: Pairs, circumstances: Circumstances) -> Slopes:
+        effects, log_rate = self.effects.given(pairs.variance), self.log_rate(pairs)
+        attraction, by_rate, by_shape = attraction_and_slopes(effects, log_rate, *circumstances[:2])
+        slopes = np.empty((len(self.coefficients), len(log_rate)), np.float32)
+        np.multiply(pairs.features, by_rate.astype(np.float32), out=slopes[self._of_pairs])
+        slopes[self._of_terms], slopes[self._of_terms.stop :] = circumstances.terms(), by_shape
+        return Slopes(slopes, by_rate, log_rate, attraction)
 
     def expected_clicks(self) -> Floats:
         """Of the held-out rows."""
         history = self.held_out.circumstances[:2]
-        return self._expected(self.effects.attraction(self.log_rate(self.rows), *history))
+        return self._expected(
+            self.effects.given(self.rows.variance).attraction(self.log_rate(self.rows), *history)
+        )
 
     def surprise_by_item(self) -> tuple[Floats, Floats]:
         """How far each item's held-out rows put it from its prior, and the precision of that."""
-        attraction, _, by_rate = self.slopes(self.rows, self.held_out.circumstances)
+        _, by_rate, _, attraction = self.slopes(self.rows, self.held_out.circumstances)
         expected, row, n = self._expected(attraction), self.rows.row, len(self.of_items)
         known = np.bincount(row, expected * by_rate**2, n)
         said = np.bincount(row, (self.held_out.clicks - expected) * by_rate, n)
@@ -166,13 +166,19 @@ class Response:
         return surprise, known / (1 + known * self.item_variance)
 
     def _expected(self, attraction: Floats) -> Floats:
-        shift = self._terms @ self.coefficients[self._of_terms]
+        shift = self.coefficients[self._of_terms].astype(np.float32) @ self._terms
         shift += self.held_out.circumstances.log_examination
         return np.asarray(self.held_out.weight * attraction * np.exp(shift))
 
     def _fit(self) -> None:
         """Fisher scoring under normal priors, and then from there under the sparse ones."""
-        self._climb(np.diag((self._sizes * np.where(self._sparse, 0.3, 1)) ** -2.0), 0.0)
+        above, shrunk = self._of_terms.start + CLICK_ABOVE, np.where(self._sparse, 0.3, 1)
+        self._climb(np.diag((self._sizes * shrunk) ** -2.0), 0.0)
+        if self.coefficients[above] > 0:
+            # A click higher in the slate can end the reading. Where it goes with more clicks
+            # instead, it only marks an attentive visit, and to condition on it would bias the rest.
+            self.coefficients[above], self._sizes[above] = 0, 1e-3
+            self._climb(np.diag((self._sizes * shrunk) ** -2.0), 0.0)
         information, score, _ = self._linearised()
         score += information.marginal @ self.coefficients
         rng = self.held_out.stream.child("scales").generator()
@@ -214,17 +220,17 @@ class Response:
     def _linearised(self) -> tuple[Information, Floats, Floats]:
         """Move the users' effects. Gives the information, the score, and the items' own steps."""
         rows, clicks = self.rows, self.held_out.clicks
-        attraction, slopes, by_rate = self.slopes(rows, self.held_out.circumstances)
-        expected, n = self._expected(attraction), len(self._users)
+        slopes = self.slopes(rows, self.held_out.circumstances)
+        expected, by_rate, n = self._expected(slopes.attraction), slopes.by_rate, len(self._users)
         known = np.bincount(rows.user, expected * by_rate**2, n) + 1 / self._user_variance
         said = np.bincount(rows.user, (clicks - expected) * by_rate, n)
         if self.coefficients.any():
             step = np.clip((said - self._users / self._user_variance) / known, -1, 1)
             self._users += step
             expected *= np.exp(by_rate * step[rows.user])
-        information = Information.of(slopes, by_rate, rows.row, expected, len(self.of_items))
+        information = Information.of(slopes, rows.row, expected, len(self.of_items))
         information.items[:] += 1 / self.item_variance
         of_items = np.bincount(rows.row, (clicks - expected) * by_rate, len(self.of_items))
         of_items = of_items - self.of_items / self.item_variance
-        score = (clicks - expected).astype(np.float32) @ slopes - of_items @ information.following
-        return information, score, of_items / information.items
+        score = slopes.by_coefficient @ (clicks - expected).astype(np.float32)
+        return information, score - of_items @ information.following, of_items / information.items

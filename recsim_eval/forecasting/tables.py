@@ -23,6 +23,7 @@ from recsim_eval.forecasting.recommended import REACTS
 from recsim_eval.offline.scoreboard import Scoreboard
 from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Split
+from recsim_eval.ope.diagnostics import FEW_CLICKS
 from recsim_eval.results.contents import Contents, gather
 from recsim_eval.results.verdict import Check, Verdict
 
@@ -31,7 +32,7 @@ COLUMNS = [
     "ndcg_lift", "ndcg_low", "ndcg_high", "advice", "days_needed", "users_needed",
     "warnings", "warning_codes", "uncorrected_lift", "observed", "observed_se",
 ]  # fmt: skip
-_NDCG_DEPTH, _FEWEST_ORDERS = 10, 30
+_NDCG_DEPTH = 10
 _NOT_RETURNING = (
     "The log does not show users coming back, so the test's users are taken to be new ones, for "
     "whom no list wears out."
@@ -164,9 +165,9 @@ def _with_warnings(
     orders, told, withheld = int(question.log.converted.sum()), [], []
     few = Notice(
         "few_conversions",
-        f"The log has only {orders} conversions, and {_FEWEST_ORDERS} are needed.",
+        f"The log has only {orders} conversions, and {FEW_CLICKS} are needed.",
     )
-    thin = table["outcome"].isin(["conversion", "revenue"]) & (orders < _FEWEST_ORDERS)
+    thin = table["outcome"].isin(["conversion", "revenue"]) & (orders < FEW_CLICKS)
     for name, is_thin in zip(table["candidate"], thin, strict=True):
         own = [
             x for x in checks if x.status != "passed" and x.subject in ("", name, question.control)

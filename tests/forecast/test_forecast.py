@@ -106,9 +106,10 @@ def doubtful(site):
     }
 
 
-def test_what_the_log_cannot_support_is_withheld_and_harms_no_other_forecast(ask, doubtful, result):
+def test_what_the_log_cannot_support_is_withheld_and_harms_no_other_forecast(ask, doubtful):
     found = ask(doubtful)
-    table, alone = clicks(found), clicks(result).loc["knows", "lift"]
+    sound = ask({name: doubtful[name] for name in ("live", "knows", "halved")})
+    table, alone = clicks(found), clicks(sound).loc["knows", "lift"]
     assert failed(found) == {
         ("trained_on_held_out", "memorises"),
         ("trained_on_held_out", "filtered"),

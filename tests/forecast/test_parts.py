@@ -5,13 +5,16 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from recsim_eval.behaviour.attraction import RewardModel
 from recsim_eval.behaviour.pair_effects import Gamma, TwoClasses, likeliest
 from recsim_eval.behaviour.position_bias import estimate_position_bias, position_bias_given_history
 from recsim_eval.behaviour.regression import sparse_posterior
 from recsim_eval.core.log import build_log
+from recsim_eval.core.stream import Stream
 from recsim_eval.forecasting.corrections import Lifts, TrackRecord
 from recsim_eval.forecasting.planning import Noise
-from recsim_eval.forecasting.playing import play
+from recsim_eval.forecasting.playing import Multipliers, play
+from recsim_eval.forecasting.rankings import Heights, Rankings
 
 THETA = np.array([1.0, 0.5])
 
@@ -40,7 +43,7 @@ def test_playing_a_list_agrees_with_serving_users_who_have_effects_of_their_own(
     found, _ = play(
         6 * np.arange(n + 1), np.full(n, 40.0), np.ones(n), np.zeros(6 * n, np.int32), beliefs,
         np.zeros((6 * n, 2)), rates + np.inf, rng.random(6 * n), 1, levels, THETA, THETA,
-        np.zeros(6), clicked_leave, False,
+        Multipliers.of(np.zeros(6), len(THETA), False), clicked_leave, False,
     )  # fmt: skip
     played = found[:, 0].reshape(n, 6).mean(axis=0)
     # A list that runs out goes on with stand-ins for its last two, which the plain loop lacks.
@@ -66,6 +69,44 @@ def test_pairs_that_are_alike_are_not_split():
     found = likeliest(Gamma(), rate[0], rate, *until_the_first_click(np.exp(rate), rng))
     fresh, passed = (found.attraction(rate[:1], np.array([x]), np.zeros(1)) for x in (0.0, 5.0))
     assert passed == pytest.approx(fresh, rel=0.07)
+
+
+def test_classes_are_not_made_up_where_no_pair_is_shown_twice():
+    rng, rate = np.random.default_rng(0), np.repeat([0.3, 0.1], [10_000, 50_000])
+    clicks = (rng.random(len(rate)) < rate) * 1.0
+    found = likeliest(TwoClasses(-2.0), -2.0, np.log(rate), 1 - clicks / 2, clicks)
+    assert found.attraction(np.log([0.3]), np.zeros(1), np.zeros(1)) == pytest.approx(0.3, rel=0.01)
+
+
+def test_a_pair_whose_rate_is_less_certain_learns_more_from_its_history():
+    effects, rate = Gamma().given(np.array([0.0, 2 / 9])), np.log([0.05, 0.05])  # shapes 1.5 and 1
+    passed = effects.attraction(rate, np.full(2, 10.0), np.zeros(2))
+    assert passed == pytest.approx([1.5 / 40, 1 / 30], rel=1e-4)
+
+
+@pytest.mark.parametrize(("effect", "logger_chooses", "power"), [(1, 1, 1), (1, 0, 0), (-1, 0, -1)])
+def test_only_the_logger_gains_by_showing_a_pair_again(effect, logger_chooses, power):
+    by_looks = Multipliers.of(effect * np.eye(6)[0], 2, bool(logger_chooses)).by_looks
+    after_two_looks = by_looks[len(by_looks) // 5]  # the table is in looks / (looks + 8)
+    assert after_two_looks == pytest.approx(np.exp(power * 2 / 3), rel=0.01)
+
+
+def test_items_that_a_logger_passed_over_from_the_start_are_taken_to_be_worse():
+    rng, n, rate = np.random.default_rng(0), 60_000, np.repeat([0.2, 0.02], [20, 400])
+    item = np.where(rng.random(n) < 0.97, rng.integers(20, size=n), rng.integers(20, 420, n))
+    columns = {"user": np.arange(n) // 3, "item": item, "time": np.arange(n) / 5000}
+    log = build_log(columns | {"click": rng.random(n) < rate[item]})
+    model = RewardModel(log, log.n_slates, np.ones(1), Stream.from_seed(0))
+    seldom = np.flatnonzero(log.item_ids.astype(int) >= 20)
+    assert np.exp(model.predict(0 * seldom, seldom).mean).mean() == pytest.approx(0.02, abs=0.01)
+
+
+def test_heights_are_those_of_each_users_own_list():
+    lists = Rankings(np.array([0, 0, 2, 2], np.int32), np.array([3, 1, 1, 0]))
+    users, items = np.array([2, 0, 0, 1, 2, 2]), np.array([1, 1, 0, 1, 3, 0])
+    first, second = np.log(7 / 3), np.log(7 / 4)  # (2 × 2 + 3) / (place + 3)
+    found = Heights([lists], 3, 4).of(users, items)[0]
+    assert found == pytest.approx([first, second, 0, 0, 0, second])
 
 
 def test_the_gamma_posterior_is_the_conjugate_one():
