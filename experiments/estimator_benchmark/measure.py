@@ -59,6 +59,21 @@ def worlds():
     return pd.concat(tables)
 
 
+def click_rate():
+    """A ranking by click rate, where cascade attention meets a popularity logger."""
+    field = yaml.safe_load((HERE / "config.yaml").read_text("utf-8"))["candidates"]
+    overrides = {
+        "seed": 9300,
+        "replicates": 20,
+        "world.attention": {"kind": "cascade"},
+        "logging.policy": {"kind": "epsilon_greedy", "epsilon": 0.15},
+        "candidates": {name: field[name] for name in ("popular", "click-rate", "als")},
+        "offline.extra_estimators": [],
+        "online.control": "popular",
+    }
+    return one_world(overrides)
+
+
 def one_clickbait(overrides):
     """The ordinary candidates' forecasts, and the same from a log whose ratings are shuffled."""
     overrides = {**overrides, "replicates": 1, "offline.gap_ladder": False}

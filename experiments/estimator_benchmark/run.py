@@ -1,4 +1,4 @@
-"""Does `recommended` hold in worlds that it was not tuned on? Writes the page and two tables."""
+"""Does `recommended` hold in worlds that it was not tuned on? Writes the page and three tables."""
 
 import sys
 from pathlib import Path
@@ -44,11 +44,11 @@ def agreements(results):
     return pd.concat(found, axis=1).swaplevel(axis=1).rename_axis(WORLD)
 
 
-def with_errors(results):
+def with_errors(results, control_name=CONTROL):
     """How each estimate of `recommended`, and its lift over the control, stands to the truth."""
-    control = results[results["candidate"] == CONTROL].set_index(WORLD)
+    control = results[results["candidate"] == control_name].set_index(WORLD)
     control = control.loc[pd.MultiIndex.from_frame(results[WORLD])].set_index(results.index)
-    truth, lifted = results["true ctr"], results["candidate"] != CONTROL
+    truth, lifted = results["true ctr"], results["candidate"] != control_name
     true_lift = truth / control["true ctr"] - 1
     return results.assign(
         warned=results["warning_codes"].fillna("") != "",
@@ -149,7 +149,7 @@ def clickbait_taus(results):
     }
 
 
-def criteria(agreed, errors, taus):
+def criteria(agreed, errors, taus, click_rate):
     held_out = agreed.loc["held out"]
     tau, close = (mean(held_out[name, "recommended"]) for name in ("tau", "close pairs"))
     regret = mean(held_out["regret", "recommended"], 0)
@@ -161,6 +161,11 @@ def criteria(agreed, errors, taus):
     stay, buy = (
         mean(taus[f"{name} by recommended:{name}"]) for name in ("retention", "conversion")
     )
+    lifts = errors[~errors["warned"]].dropna(subset="lift_holds").groupby("side")["lift_holds"]
+    tuned, unseen = (lifts.get_group(side).astype(bool) for side in ("tuning", "held out"))
+    rate = with_errors(click_rate.assign(side="", kind=""), "popular")
+    rate = rate[rate["candidate"] == "click-rate"]
+    overrated = Mean.of(100 * (rate["lift"] - rate["true_lift"]))
     return [
         Criterion(
             "It orders the candidates in kinds of world that were held out",
@@ -188,10 +193,22 @@ def criteria(agreed, errors, taus):
             stay.value >= 0.7 and buy.value >= 0.6,
             f"tau is {stay:.2f} with retention, and {buy:.2f} with conversion",
         ),
+        Criterion(
+            "The intervals of its lifts hold unless it warns",
+            tuned.mean() >= 0.92 and unseen.mean() >= 0.9,
+            f"{share(tuned)} ({tuned.mean():.0%}) do in the tuning kinds, and {share(unseen)} "
+            f"({unseen.mean():.0%}) in the held-out ones",
+        ),
+        Criterion(
+            "It does not overrate a ranking by click rate",
+            abs(overrated.value) <= 4 and rate["lift_holds"].sum() >= 17,
+            f"a true lift of {rate['true_lift'].mean():+.1%} is forecast {overrated:+.1f} points "
+            f"off, and {share(rate['lift_holds'])} intervals hold",
+        ),
     ]
 
 
-def findings(results, clickbait):
+def findings(results, clickbait, click_rate):
     agreed, errors, taus = agreements(results), with_errors(results), clickbait_taus(clickbait)
     by_kind = {
         score: agreed["tau", score].droplevel("side").unstack("kind")[results["kind"].unique()]
@@ -199,7 +216,7 @@ def findings(results, clickbait):
     }
     return harness.Findings(
         tables(agreed, errors, taus),
-        criteria(agreed, errors, taus),
+        criteria(agreed, errors, taus, click_rate),
         harness.dots(by_kind, "Kendall's tau with true CTR", ".1f", rule=0),
         "Agreement with the truth, by kind of world",
     )
@@ -211,5 +228,9 @@ def save(table, name):
 
 
 if __name__ == "__main__" and all(map(harness.public_data, ("movielens-small", "kuairec"))):
-    results = save(measure.worlds(), "results.csv"), save(measure.clickbait(), "clickbait.csv")
+    results = (
+        save(measure.worlds(), "results.csv"),
+        save(measure.clickbait(), "clickbait.csv"),
+        save(measure.click_rate(), "click_rate.csv"),
+    )
     harness.report(findings(*results), __file__)

@@ -20,15 +20,18 @@ TUNING = {
     "exploring": ("kuairec", Site(explore=0.2)),
     "smooth tastes": ("factors", Site()),
     "smooth tastes, repeats": ("factors", Site(repeats=True, explore=0.05)),
+    "segments": ("segments", Site()),
+    "tiring": ("kuairec", Site(tiring=0.1)),
+    "popularity logger": ("kuairec", Site(logger=POPULAR, explore=0.15, stop=0.5)),
 }
 HELD_OUT = {
     "films": ("movielens", Site(pace=3)),
     "films, cascade": ("movielens", Site(pace=3, stop=0.8, explore=0.1)),
-    "segments": ("segments", Site()),
     "segments, greedy, repeats": ("segments", Site(noise=0, repeats=True)),
-    "tiring": ("kuairec", Site(tiring=0.1)),
     "trust, long slates": ("kuairec", Site(looks=LONG, trust=0.02)),
-    "popularity logger": ("kuairec", Site(logger=POPULAR, explore=0.15, stop=0.5)),
+    "short log": ("kuairec", Site(days=8, explore=0.05)),
+    "films, tiring, repeats": ("movielens", Site(pace=3, tiring=0.2, repeats=True)),
+    "smooth tastes, trust, cascade": ("factors", Site(looks=LONG, trust=0.02, stop=0.7)),
 }
 ALIKE = {
     "alike": ("alike", Site()),
