@@ -17,7 +17,7 @@ import recsim_eval
 from recsim_eval.api.truth import Truth
 from recsim_eval.config.load import models_in
 from recsim_eval.config.study import StudyConfig
-from recsim_eval.recommenders.fitted import FittedModel
+from recsim_eval.recommenders.base import FittedModel
 from recsim_eval.worlds.fitted import Fitted
 from recsim_eval.worlds.parts import Extra, Part
 

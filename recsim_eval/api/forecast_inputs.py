@@ -27,7 +27,7 @@ from recsim_eval.ope.api.policy_files import read_policy
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.logs import open_log
 from recsim_eval.readers.table import Field, Source, Table, read_table
-from recsim_eval.recommenders.fitted import FittedModel
+from recsim_eval.recommenders.base import FittedModel
 from recsim_eval.recommenders.spec import AnyRecommender
 from recsim_eval.studies.scoring import naming
 

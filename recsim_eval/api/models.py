@@ -11,8 +11,7 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import RatingPredictor
 from recsim_eval.core.stream import Stream
-from recsim_eval.recommenders.base import Fitter
-from recsim_eval.recommenders.fitted import FittedModel, FittedPredictor
+from recsim_eval.recommenders.base import FittedModel, FittedPredictor, Fitter
 from recsim_eval.studies.precomputed import read_scores
 from recsim_eval.studies.scoring import tuner_on
 

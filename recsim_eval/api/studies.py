@@ -30,8 +30,8 @@ from recsim_eval.results.contents import Contents, read_contents, save_contents
 from recsim_eval.results.folder import check_new_folder, paths_in
 from recsim_eval.studies.simulation import Anonymiser, simulate_log, try_to_save
 from recsim_eval.studies.study import Progress, run_study
-from recsim_eval.studies.threads import names_own_code
 from recsim_eval.studies.upgrade import upgraded
+from recsim_eval.studies.workers import names_own_code
 
 if TYPE_CHECKING:
     import altair

@@ -13,10 +13,10 @@ from recsim_eval.core.errors import InputError
 from recsim_eval.core.files import PathLike
 from recsim_eval.core.notices import warn
 from recsim_eval.core.own_code import showing_warnings_once
+from recsim_eval.results.contents import Contents
 from recsim_eval.results.folder import check_new_folder, paths_in
 from recsim_eval.sweep.checkpoints import open_checkpoints, partial_folder
 from recsim_eval.sweep.grid import Grid, read_grid
-from recsim_eval.sweep.jobs import Finished
 from recsim_eval.sweep.runner import Runner, Status, Watcher, open_workers
 from recsim_eval.sweep.summary import sweep_results
 from recsim_eval.sweep.user_files import UserFiles
@@ -92,6 +92,6 @@ def sweep_checked(
         if out is not None:
             result.save(out, force=force)
         # After a failure the finished cells stay, so that a retry runs only the others.
-        if all(isinstance(outcome, Finished) for outcome in outcomes):
+        if all(isinstance(outcome, Contents) for outcome in outcomes):
             saved.discard()
     return result

@@ -12,8 +12,7 @@ from recsim_eval.cli.output import figure, interval, label, print_frame, say
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.files import check_new_file, write_file
 from recsim_eval.core.notices import codes
-from recsim_eval.core.text import to_cell
-from recsim_eval.core.wording import listing, p_value
+from recsim_eval.core.wording import listing, p_value, to_cell
 from recsim_eval.offline.conventions import CHECKS, CHOICES, EXPLANATIONS
 
 if TYPE_CHECKING:

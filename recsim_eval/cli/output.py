@@ -12,8 +12,7 @@ from contextlib import contextmanager, nullcontext
 from math import inf, isnan
 from typing import TYPE_CHECKING, Any
 
-from recsim_eval.core.text import printable
-from recsim_eval.core.wording import span
+from recsim_eval.core.wording import printable, span
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,15 +1,13 @@
 """What each user did on each day of an experiment."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.outcomes import OUTCOMES
-
-if TYPE_CHECKING:
-    from recsim_eval.core.serving import Sales
+from recsim_eval.core.protocols import Sales
 
 
 class Activity(NamedTuple):
@@ -58,7 +56,7 @@ class Activity(NamedTuple):
             time_spent=unrecorded if log.time_spent is None else count(*clicks, log.time_spent),
         )
 
-    def with_sales(self, sales: "Sales", users: Ints, start: float) -> "Activity":
+    def with_sales(self, sales: Sales, users: Ints, start: float) -> "Activity":
         """With more conversions, in a period from `start` on. `users` rise, one for each column."""
         own = np.isin(sales.user, users)
         cells = (sales.time[own] - start).astype(np.int64), np.searchsorted(users, sales.user[own])

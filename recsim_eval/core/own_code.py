@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from recsim_eval.core.errors import DataWarning
-from recsim_eval.core.text import printable
+from recsim_eval.core.wording import printable
 
 # Names a folder with an empty file for each warning that has been shown. Workers inherit it.
 _SHOWN = "RECSIM_EVAL_SHOWN_WARNINGS"

@@ -15,7 +15,7 @@ from recsim_eval.core.arrays import Bools, Floats, Ints, stable_order
 from recsim_eval.core.history import ItemSets
 from recsim_eval.core.jit import kernel, lean_kernel
 from recsim_eval.core.protocols import Model, Scorer
-from recsim_eval.core.requests import RequestModel, Requests
+from recsim_eval.core.requests import RequestModel, Requests, reacts
 
 _M = TypeVar("_M", bound=Model)
 
@@ -193,6 +193,13 @@ def top_for_requests(
             break
         rows, k = rows[np.concatenate(short)], min(4 * k, len(allowed))
     return lists
+
+
+def top_at(model: Model, requests: Requests, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+    """The same from any model. One that does not react is ranked for the requests' users."""
+    if reacts(model):
+        return top_for_requests(model, requests, depth, allowed, barred)
+    return top_items(model, requests.user, depth, allowed, barred)
 
 
 def scores_every_item(model: Model) -> bool:

@@ -1,5 +1,6 @@
-"""The words that the terminal and the report both use for outcomes, causes and numbers."""
+"""The words for outcomes, causes and numbers, and users' text made safe to show."""
 
+import re
 from collections.abc import Callable, Sequence
 from math import isfinite, isnan
 
@@ -23,6 +24,9 @@ CAUSE_NAMES = {
     "organic": "sales that would have happened anyway",
     "ab_noise": "the A/B test's noise",
 }
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ACTIVE_IN_A_CELL = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def percent(share: float | None, signed: bool = False) -> str:
@@ -93,3 +97,25 @@ def listing(names: Sequence[str], most: int = 3) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def printable(text: str) -> str:
+    r"""Spell out the control characters that a terminal would obey.
+
+    >>> print(printable("a\x1b[31m"))
+    a\x1b[31m
+    """
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def to_cell(text: str) -> str:
+    """Stop a spreadsheet from running text as a formula. `from_cell` undoes it.
+
+    >>> to_cell("=1+1"), from_cell(to_cell("'quoted"))
+    ("'=1+1", "'quoted")
+    """
+    return f"'{text}" if text.startswith(_ACTIVE_IN_A_CELL) else text
+
+
+def from_cell(text: str) -> str:
+    return text.removeprefix("'")

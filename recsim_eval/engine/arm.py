@@ -8,8 +8,7 @@ from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Ints
 from recsim_eval.core.history import Eligibility
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import Model, Policy
-from recsim_eval.core.serving import Offer
+from recsim_eval.core.protocols import Model, Offer, Policy
 from recsim_eval.engine.fused import Responding, Serving, responding_in, serve_wave
 from recsim_eval.engine.platform import Platform
 from recsim_eval.engine.recorder import (

@@ -11,17 +11,9 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm, Sink
-from recsim_eval.engine.clock import Clock
-from recsim_eval.engine.learning import (
-    LogBuffer,
-    Retraining,
-    Trainer,
-    every,
-    keep_learning,
-    with_models,
-)
+from recsim_eval.engine.clock import Clock, Retraining, Trainer, every, keep_learning, with_models
 from recsim_eval.engine.platform import Platform
-from recsim_eval.engine.recorder import Recorder
+from recsim_eval.engine.recorder import LogBuffer, Recorder
 from recsim_eval.policies.mixture import MixedPolicy
 from recsim_eval.policies.spec import Uniform
 

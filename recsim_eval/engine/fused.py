@@ -1,9 +1,9 @@
 """The fast path: the general loop's own steps, in one kernel that runs up to the next event.
 
 It serves a `SlateRule`, over a model that does not react, in an invented or calibrated world with
-none of the `Mechanism`s of `worlds.mechanisms` and `worlds.organic`. Expiry, time spent and
-creators are within its reach. A batch of users that fits the processor's cache gets one slate
-each, and then those who are done make way for others.
+none of the `Mechanism`s of `worlds.mechanisms`. Expiry, time spent and creators are within its
+reach. A batch of users that fits the processor's cache gets one slate each, and then those who are
+done make way for others.
 """
 
 from typing import NamedTuple
@@ -13,8 +13,7 @@ import numpy as np
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.history import Eligibility, remember
 from recsim_eval.core.jit import helper, lean_kernel, unsigned
-from recsim_eval.core.protocols import World
-from recsim_eval.core.serving import Reactions
+from recsim_eval.core.protocols import Reactions
 from recsim_eval.engine.recorder import Served, SlateBuffer, Tally, record_slates
 from recsim_eval.engine.shortlist import Heads, read_head, strike_out
 from recsim_eval.policies.rule import Desk, Drawing, count_eligible, draw_slate
@@ -46,11 +45,9 @@ class Responding(NamedTuple):
     reactions: Reactions
 
 
-def responding_in(world: World, slate_size: int) -> Responding | None:
+def responding_in(world: Population, slate_size: int) -> Responding | None:
     """The world as the kernel takes it, if it can, with room for a batch."""
-    if not isinstance(world, Population) or world.mechanisms:
-        return None
-    if not isinstance(world.responses, InventedResponses):
+    if world.mechanisms or not isinstance(world.responses, InventedResponses):
         return None
     n = max(1, _ITEMS_PER_BATCH // slate_size)
     seen = np.repeat(world.browsing.click_model.examination[:, None], n, axis=1)

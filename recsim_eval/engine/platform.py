@@ -9,14 +9,14 @@ import numpy as np
 from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.history import Eligibility, History, ItemSets
 from recsim_eval.core.log import Catalogue
-from recsim_eval.core.protocols import World
 from recsim_eval.core.requests import RECENT_CLICKS, Requests
 from recsim_eval.core.stream import Stream
+from recsim_eval.worlds.population import Population
 
 
 @dataclass
 class Platform:
-    world: World
+    world: Population
     slate_size: int
     exclude_clicked: bool
     stream: Stream
@@ -26,7 +26,9 @@ class Platform:
     trained_until: float = np.inf  # when the candidates' training period ends
 
     @classmethod
-    def open(cls, world: World, slate_size: int, exclude_clicked: bool, stream: Stream) -> Self:
+    def open(
+        cls, world: Population, slate_size: int, exclude_clicked: bool, stream: Stream
+    ) -> Self:
         """The platform on its first morning."""
         history, served = History.empty(world.blank_log.n_users), np.zeros(1, np.int64)
         return cls(world, slate_size, exclude_clicked, stream, 0.0, history, served)

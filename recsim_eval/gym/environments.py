@@ -15,8 +15,8 @@ from recsim_eval.config.document import ConfigSource
 from recsim_eval.config.load import read_document, validate
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError, suggest
+from recsim_eval.core.protocols import Reactions
 from recsim_eval.core.requests import RECENT_CLICKS
-from recsim_eval.core.serving import Reactions
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.platform import Platform
 from recsim_eval.policies.spec import Uniform

@@ -14,7 +14,7 @@ import numpy as np
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.jit import kernel
 from recsim_eval.core.log import Log
-from recsim_eval.core.serving import Action, Offer
+from recsim_eval.core.protocols import Action, Offer
 from recsim_eval.core.stream import Stream
 
 _ROUNDS = 30

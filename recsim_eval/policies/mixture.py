@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from recsim_eval.core.log import Log
-from recsim_eval.core.protocols import Model
-from recsim_eval.core.ranking import top_for_requests, top_items
-from recsim_eval.core.requests import RequestModel
-from recsim_eval.core.serving import Action, Offer
+from recsim_eval.core.protocols import Action, Model, Offer
+from recsim_eval.core.ranking import top_at
 from recsim_eval.policies.bandits import Bandit
 from recsim_eval.policies.rule import SlateRule
 
@@ -30,11 +28,8 @@ class Component(NamedTuple):
         depth = min(self.policy.depth, offer.ranking.shape[1])
         if self.model is None or not depth:
             return offer._replace(ranking=offer.ranking[:, :depth].copy())
-        users, eligibility = offer.requests.user, offer.eligibility
-        limits = depth, eligibility.released, eligibility.barred(users)
-        if isinstance(self.model, RequestModel) and self.model.reacts:
-            return offer._replace(ranking=top_for_requests(self.model, offer.requests, *limits))
-        return offer._replace(ranking=top_items(self.model, users, *limits))
+        rule = offer.eligibility.released, offer.eligibility.barred(offer.requests.user)
+        return offer._replace(ranking=top_at(self.model, offer.requests, depth, *rule))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from recsim_eval.core.history import Eligibility
 from recsim_eval.core.jit import helper, lean_kernel
 from recsim_eval.core.log import Log
 from recsim_eval.core.logged_policy import LoggedPolicy, softmax_weights
-from recsim_eval.core.serving import Action, Offer
+from recsim_eval.core.protocols import Action, Offer
 from recsim_eval.core.stream import Stream, join, uniform, word_of
 
 

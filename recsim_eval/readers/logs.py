@@ -11,7 +11,7 @@ from recsim_eval.core.arrays import Array, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import COLUMNS, Log, build_log
 from recsim_eval.core.log_files import is_saved_log, read_saved_log
-from recsim_eval.core.text import printable
+from recsim_eval.core.wording import printable
 from recsim_eval.readers.features import (
     CATALOGUE_FIELDS,
     ITEM_FACTS,

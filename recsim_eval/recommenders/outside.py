@@ -16,8 +16,7 @@ from recsim_eval.core.plugins import Plugin, blame, checked_lists
 from recsim_eval.core.protocols import Model
 from recsim_eval.core.requests import Requests, next_requests
 from recsim_eval.core.spec import FileSpec
-from recsim_eval.recommenders.base import Fitter, Recommender
-from recsim_eval.recommenders.fitted import FittedModel
+from recsim_eval.recommenders.base import FittedModel, Fitter, Recommender
 
 
 class PythonRecommender(Plugin, Recommender):

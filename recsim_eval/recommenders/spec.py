@@ -23,13 +23,14 @@ from recsim_eval.recommenders.debiased import Conversion, D2q, Debiased, TimeSpe
 from recsim_eval.recommenders.factorisation import Als, Bpr, RatingModel
 from recsim_eval.recommenders.neighbours import Ease, ItemKnn
 from recsim_eval.recommenders.outside import Learnt, Oracle, Precomputed, PythonRecommender
-from recsim_eval.recommenders.reordering import Reordered, marginal_relevance
 from recsim_eval.recommenders.scorers import click_counts
 from recsim_eval.recommenders.sessions import Markov, SessionKnn
 from recsim_eval.recommenders.wrapping import (
     Edited,
+    Reordered,
     capped,
     lister_of,
+    marginal_relevance,
     opinion_of,
     relevance_by_rank,
     reordering,

@@ -1,23 +1,201 @@
-"""Fitted models that edit another model's lists, whether it has scores or answers requests."""
+"""Fitted models that edit another model's ranking.
+
+`Reordered` does so by changing scores, and so still has a score for every item. `Edited` works on
+lists, whether its base has scores or answers requests.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from recsim_eval.core import ranking
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, lean_kernel
 from recsim_eval.core.log import Catalogue, Log
-from recsim_eval.core.protocols import Model
-from recsim_eval.core.ranking import score_pairs, top_for_requests, top_items, user_blocks
-from recsim_eval.core.requests import RequestModel, Requests, next_requests, reacts, spans
+from recsim_eval.core.protocols import Model, Scorer
+from recsim_eval.core.ranking import (
+    among,
+    score_pairs,
+    searchable,
+    top_at,
+    top_items,
+    top_of_scores,
+    user_blocks,
+)
+from recsim_eval.core.requests import RequestModel, Requests, next_requests, spans
 
 # (requests, depth, allowed, barred) -> (requests, depth) eligible items, padded with -1
 Lister = Callable[[Requests, int, Bools, ItemSets], Ints]
 # (requests, their pools) -> a merit for each item of each pool
 PoolMerit = Callable[[Requests, Ints], Floats]
+
+# (items, relevance from 0 to 1), each (users, pool) -> a merit for each, from 0 to 1
+Merit = Callable[[Ints, Floats], Floats]
+_LARGE = 1e30
+
+
+class _Pool(NamedTuple):
+    """Each user's reordered items, whose scores are lifted above all the rest."""
+
+    items: Ints  # (users, pool), padded with -1
+    scores: Floats
+    ceiling: Floats  # (users, 1): the most that any other item may score
+    floor: Floats  # the base's lowest score in the pool
+
+
+@dataclass(frozen=True)
+class Reordered:
+    """The best `pool` items go first, in order of merit, and the rest follow as they were."""
+
+    base: Scorer
+    pool: int
+    merit: Merit
+    barred: ItemSets
+    _poolable: Bools
+    _turns_over: bool
+
+    @classmethod
+    def over(cls, base: Scorer, log: Log, pool: int, merit: Merit) -> "Reordered":
+        barred, unexpired = ItemSets.barred_by(log), log.end < log.catalogue.expiry
+        return cls(base, min(pool, log.n_items), merit, barred, unexpired, log.catalogue.turns_over)
+
+    def among(self, allowed: Bools) -> "Reordered":
+        """Where items come and go, the pool is made of those that may be shown."""
+        if not self._turns_over:
+            return self
+        return replace(self, base=among(self.base, allowed), _poolable=allowed)
+
+    def score(self, users: Ints) -> Floats:
+        raw = self.base.score(users)
+        items = top_of_scores(raw, users, self.pool, self._poolable, self.barred)
+        pool = self._lift(items, np.take_along_axis(raw, items, axis=1).astype(float))
+        scores: Floats = np.minimum(raw, pool.ceiling)
+        present = pool.items >= 0
+        scores[np.nonzero(present)[0], pool.items[present]] = pool.scores[present]
+        return scores
+
+    def _lift(self, items: Ints, head: Floats) -> _Pool:
+        # An item at -inf is meant to come last, and would flatten the others' relevance.
+        items[head == -np.inf] = -1
+        finite = (items >= 0) & (head < np.inf)
+        best = np.max(head, axis=1, keepdims=True, where=finite, initial=-_LARGE)
+        worst = np.min(head, axis=1, keepdims=True, where=finite, initial=_LARGE)
+        # The upper limit keeps an item at +inf just ahead of the best finite one.
+        relevance = np.clip((head - worst) / np.where(best > worst, best - worst, 1), 0, 1 + 1e-6)
+        lifted = best + (np.abs(best) + 1) * (1 + self.merit(items, relevance))
+        return _Pool(items, lifted, best, np.minimum(worst, best)[:, 0])
+
+    @property
+    def searches(self) -> bool:
+        """What follows relies on a `Searchable` base's scores being finite."""
+        return searchable(self.base) and len(self._poolable) > ranking.DENSE_ITEMS
+
+    def score_pairs(self, users: Ints, items: Ints) -> Floats:
+        distinct, row = np.unique(users, return_inverse=True)
+        pool, raw = self._pool(distinct), score_pairs(self.base, users, items)
+        return _rescore(pool, row, items, raw, len(self._poolable))
+
+    def best_items(self, users: Ints, depth: int, allowed: Bools, barred: ItemSets) -> Ints:
+        lists = np.empty((len(users), depth), np.int32)
+        for block in user_blocks(len(users), depth + self.pool):
+            lists[block], unsure = self._best_within(users[block], depth, 0, allowed, barred)
+            if len(again := np.flatnonzero(unsure) + block.start):
+                spare = int(np.diff(self.barred.offsets)[users[again]].max())
+                lists[again], _ = self._best_within(users[again], depth, spare, allowed, barred)
+        return lists
+
+    def _best_within(
+        self, users: Ints, depth: int, spare: int, allowed: Bools, barred: ItemSets
+    ) -> tuple[Ints, Bools]:
+        """The lists from the base's head, and whether that head may have been too short.
+
+        Items that were barred from the pool, but are not barred now, take up room in it.
+        """
+        pool = self._pool(users)
+        items = top_items(self.base, users, depth + self.pool + spare, allowed, barred)
+        raw, rows = (
+            self._base_scores(users, items),
+            np.repeat(np.arange(len(users)), items.shape[1]),
+        )
+        scores = _rescore(pool, rows, items.ravel(), raw.ravel(), len(allowed)).reshape(items.shape)
+        order = np.lexsort((items, -scores))[:, :depth]
+        return np.take_along_axis(items, order, axis=1), raw[:, -1] >= pool.floor
+
+    def _pool(self, users: Ints) -> _Pool:
+        items = top_items(self.base, users, self.pool, self._poolable, self.barred)
+        return self._lift(items, self._base_scores(users, items))
+
+    def _base_scores(self, users: Ints, items: Ints) -> Floats:
+        scores = score_pairs(self.base, np.repeat(users, items.shape[1]), items.ravel())
+        return np.where(items >= 0, scores.reshape(items.shape), -np.inf)
+
+
+@kernel
+def _rescore(pool: _Pool, rows: Ints, items: Ints, raw: Floats, n_items: int) -> Floats:
+    scores, place_of, marked = np.empty(len(rows)), np.zeros(n_items + 1, np.int32), -1
+    for pair, row in enumerate(rows):
+        if row != marked:
+            marked = row
+            for place, item in enumerate(pool.items[row]):
+                place_of[item] = place
+        place = place_of[items[pair]]
+        if items[pair] >= 0 and pool.items[row, place] == items[pair]:
+            scores[pair] = pool.scores[row, place]
+        else:
+            scores[pair] = min(raw[pair], pool.ceiling[row, 0])
+    return scores
+
+
+def marginal_relevance(
+    items: Ints, relevance: Floats, category: Ints, diversity: float, window: int
+) -> Floats:
+    """Pick greedily by relevance, less a penalty for sharing a category with a recent pick."""
+    merit, pool = np.zeros(items.shape), items.shape[1]
+    groups = np.where(items < 0, -1, category.take(items) - category.min()).astype(np.int32)
+    room = (
+        np.empty(np.ptp(category) + 1, np.int64),
+        np.empty(pool + 1),
+        np.empty(pool + 1, np.uint32),
+    )
+    _pick_greedily(groups, relevance, float(diversity), window, *room, merit)
+    return merit
+
+
+@lean_kernel
+def _pick_greedily(
+    groups: Ints,
+    relevance: Floats,
+    diversity: float,
+    window: int,
+    last_picked: Ints,
+    gain: Floats,
+    after: Ints,
+    merit: Floats,
+) -> None:
+    """`after` links the places that are left in a ring, which starts and ends at `size`."""
+    n_users, pool = groups.shape
+    for user in range(n_users):
+        group, size = groups[user], 0
+        while size < pool and group[size] >= 0:
+            gain[size], after[size] = (1 - diversity) * relevance[user, size], size + 1
+            last_picked[group[size]] = -window - 1
+            size += 1
+        gain[size], after[size] = -np.inf, 0
+        for turn in range(size):
+            before = before_choice = np.uint32(size)
+            most = -np.inf
+            while gain[after[before]] > most:  # relevance only falls from here
+                place = after[before]
+                net = gain[place] - diversity * (turn - last_picked[group[place]] <= window)
+                before_choice, most = before if net > most else before_choice, max(net, most)
+                before = place
+            choice = after[before_choice]
+            after[before_choice], last_picked[group[choice]] = after[choice], turn
+            merit[user, choice] = 1 - turn / pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +244,7 @@ class Edited:
 def lister_of(model: Model) -> Lister:
     if isinstance(model, Edited) and model.reacts:
         return model.top_eligible
-    if reacts(model):
-        return lambda requests, *rule: top_for_requests(model, requests, *rule)
-    return lambda requests, *rule: top_items(model, requests.user, *rule)
+    return partial(top_at, model)
 
 
 def reordering(base: Lister, pool: int, merit: PoolMerit) -> Lister:

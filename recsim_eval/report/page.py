@@ -18,8 +18,7 @@ from markupsafe import Markup
 
 from recsim_eval.core.files import write_file
 from recsim_eval.core.outcomes import OUTCOMES
-from recsim_eval.core.text import printable
-from recsim_eval.core.wording import percent
+from recsim_eval.core.wording import percent, printable
 from recsim_eval.report.marks import THEME
 from recsim_eval.report.parts import Chart, Choice, Content, Json, Varied
 from recsim_eval.report.sections import content_of

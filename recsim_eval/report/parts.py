@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from recsim_eval.core.text import printable
+from recsim_eval.core.wording import printable
 
 # Paul Tol's "muted" scheme, which stays distinct under the common kinds of colour blindness.
 _COLOURS = (

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from recsim_eval.core.errors import suggest
 from recsim_eval.core.files import PathLike
 from recsim_eval.core.notices import Notice
-from recsim_eval.core.text import printable
+from recsim_eval.core.wording import printable
 from recsim_eval.results.contents import Contents, save_contents
 from recsim_eval.results.verdict import Verdict
 

@@ -17,7 +17,7 @@ from recsim_eval import __version__
 from recsim_eval.core import yaml_text
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import Notice, warn
-from recsim_eval.core.text import from_cell, to_cell
+from recsim_eval.core.wording import from_cell, to_cell
 from recsim_eval.results.folder import fill_or_rescue, new_folder
 
 FORMAT_VERSION = 1

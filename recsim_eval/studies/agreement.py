@@ -152,8 +152,8 @@ def spread(
     return dict(zip(names, values[:, :, :-1], strict=True))
 
 
-def _rate(wins: Floats) -> Estimate:
-    """A share of replicates, with Wilson's interval, which stays honest at 0 and 1."""
+def share_of(wins: Floats) -> Estimate:
+    """The share of ones among the values that are defined, with Wilson's interval."""
     wins = wins[~np.isnan(wins)]
     if (n := len(wins)) < 2:
         return mean_estimate(wins)
@@ -175,7 +175,7 @@ def agreement_table(measured: Measurements) -> pd.DataFrame:
             tau = mean_tau(taus, n)
             estimates = {
                 "spearman": mean_tau(spearman(scores, truth), n),
-                "winner_rate": _rate(wins),
+                "winner_rate": share_of(wins),
                 "regret": over_replicates(regret, 0, 1),
                 "noise_ceiling": ceiling,
             }
@@ -200,7 +200,7 @@ def filter_table(measured: Measurements) -> pd.DataFrame:
             wins, regret = shortlist_outcome(scores, measured.truth[outcome], top)
             records += [
                 {"metric": metric, "outcome": outcome, "top": top}
-                | as_columns("winner_rate", _rate(wins[index]))
+                | as_columns("winner_rate", share_of(wins[index]))
                 | as_columns("regret", over_replicates(regret[index], 0, 1))
                 for index, metric in enumerate(metrics)
             ]

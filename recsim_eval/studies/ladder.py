@@ -15,9 +15,8 @@ from recsim_eval.core.arrays import Floats
 from recsim_eval.core.estimate import linearise
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model
-from recsim_eval.core.ranking import top_for_requests, top_items
+from recsim_eval.core.ranking import top_at
 from recsim_eval.core.replay import Replay
-from recsim_eval.core.requests import reacts
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.deployment import Deployment, Replayable
 from recsim_eval.engine.platform import Platform
@@ -105,10 +104,7 @@ def frozen_ctr(model: Model, platform: Platform) -> float:
     world, users = platform.world, platform.arrived()
     users = users[world.will_request(users, np.inf)]
     rule = platform.slate_size, platform.live, platform.barred(users)
-    if reacts(model):
-        slates = top_for_requests(model, platform.requests(users), *rule)
-    else:
-        slates = top_items(model, users, *rule)
+    slates = top_at(model, platform.requests(users), *rule)
     pace = world.visit_rate(users)
     clicks = 0.0
     for first in range(0, len(users), _USERS_PER_BLOCK):

@@ -8,8 +8,8 @@ from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, Scorer
 from recsim_eval.core.stream import Stream
+from recsim_eval.engine.clock import Trainer
 from recsim_eval.engine.deployment import LogSource, Production
-from recsim_eval.engine.learning import Trainer
 from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.recommenders.outside import Learnt

@@ -18,10 +18,10 @@ from recsim_eval.core.estimate import Estimate, linearise, mean_estimate, ratio_
 from recsim_eval.core.protocols import Model
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.studies.agreement import as_columns
-from recsim_eval.studies.feeds import FeedOutcomes
+from recsim_eval.studies.exposure import FeedOutcomes
 from recsim_eval.studies.scoring import Record, naming
-from recsim_eval.studies.threads import ThreadPool
 from recsim_eval.studies.trials import Trials
+from recsim_eval.studies.workers import ThreadPool
 
 T = TypeVar("T")
 

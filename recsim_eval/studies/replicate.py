@@ -19,16 +19,15 @@ from recsim_eval.core.spec import FileSpec
 from recsim_eval.core.wording import listing
 from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.outside import Learnt
-from recsim_eval.studies import exposure, feeds
+from recsim_eval.studies import exposure
 from recsim_eval.studies.ladder import attributed_scores, ladder_scores, live_scores
 from recsim_eval.studies.logging_period import learnt_ranker, oracles_of, start_production
 from recsim_eval.studies.online import OnlineStudy
 from recsim_eval.studies.scoring import OfflineStudy, Record, replicate_stream
 from recsim_eval.studies.simulation import try_to_save
-from recsim_eval.studies.threads import ThreadPool
 from recsim_eval.studies.trials import Trials, online_policies
 from recsim_eval.studies.twins import convergence, score_on_real_log, under_other_assumption
-from recsim_eval.studies.workers import one_thread
+from recsim_eval.studies.workers import ThreadPool, one_thread
 
 _PRE_PERIOD_DAYS = 28
 
@@ -121,7 +120,7 @@ def _until_the_fork(
     tables = {
         "exposure_by_day": exposure.exposure_by_day(log),
         "exposure_by_popularity": exposure.exposure_by_popularity(log, platform.world),
-        **feeds.log_tables(log),
+        **exposure.feed_tables(log),
     }
     recent = log.since(max(log.start, log.end - _PRE_PERIOD_DAYS))
     pre_period, offline = Activity.from_log(recent, platform.arrived()), prepared()

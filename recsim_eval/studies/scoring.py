@@ -23,7 +23,7 @@ from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.recommenders.spec import Tuned
 from recsim_eval.studies.estimation import Estimation
 from recsim_eval.studies.precomputed import read_scores
-from recsim_eval.studies.threads import ThreadPool
+from recsim_eval.studies.workers import ThreadPool
 
 Record = dict[str, Any]
 

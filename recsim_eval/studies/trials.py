@@ -13,10 +13,9 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.protocols import Model, Policy
 from recsim_eval.core.stream import Stream
 from recsim_eval.engine.arm import Arm
-from recsim_eval.engine.clock import Clock
-from recsim_eval.engine.learning import MergedLog, Retraining, keep_learning, with_models
+from recsim_eval.engine.clock import Clock, Retraining, keep_learning, with_models
 from recsim_eval.engine.platform import Platform
-from recsim_eval.engine.recorder import Recorder
+from recsim_eval.engine.recorder import MergedLog, Recorder
 from recsim_eval.engine.shortlist import Shortlist
 from recsim_eval.policies.rule import SlateRule
 from recsim_eval.policies.spec import Greedy

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from recsim_eval.config.study import StudyConfig
-from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.own_code import showing_warnings_once
 from recsim_eval.results.contents import Contents
-from recsim_eval.studies.agreement import kendall_tau, shortlist_outcome, spread
 from recsim_eval.studies.replicate import Replicate, run_replicate
 from recsim_eval.studies.study import combine
 
@@ -57,14 +55,6 @@ def failure_from(error: BaseException) -> Failure:
     return Failure(f"{type(error).__name__}{where}: {error}")
 
 
-class Finished(NamedTuple):
-    """A cell's results, with its headline metric's tau and regret in each replicate."""
-
-    results: Contents
-    taus: Floats
-    regrets: Floats
-
-
 def replicate_task(config: StudyConfig, index: int) -> bytes:
     """A replicate as a zip of Arrow tables and JSON, which runs no code when it is read."""
     replicate, content = run_replicate(config, index), io.BytesIO()
@@ -90,11 +80,5 @@ def _unpack(content: bytes) -> Replicate:
     return Replicate(tables, notes["slates"], [Notice(*told) for told in notes["warnings"]])
 
 
-def combine_task(config: StudyConfig, replicates: Sequence[bytes]) -> Finished:
-    results = combine(config, [_unpack(content) for content in replicates])
-    ordinary = [name for name, spec in config.candidates.items() if spec.role == "ordinary"]
-    offline, online = results.tables["offline"], results.tables["online"]
-    scores = spread(offline, "metric", ordinary, len(replicates))
-    truths = spread(online[online["source"] == "truth"], "outcome", ordinary, len(replicates))
-    score, truth = scores[results.summary["headline_metric"]], truths[config.online.primary]
-    return Finished(results, kendall_tau(score, truth), shortlist_outcome(score, truth, 1)[1])
+def combine_task(config: StudyConfig, replicates: Sequence[bytes]) -> Contents:
+    return combine(config, [_unpack(content) for content in replicates])

@@ -15,6 +15,7 @@ import loky
 from recsim_eval.config.memory import bytes_needed, slates_per_day
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.errors import InputError
+from recsim_eval.results.contents import Contents
 from recsim_eval.studies.study import warn_of_quadratic_models, workers_for
 from recsim_eval.studies.workers import worker_pool
 from recsim_eval.sweep.checkpoints import Checkpoints
@@ -22,7 +23,6 @@ from recsim_eval.sweep.grid import Cell, Grid
 from recsim_eval.sweep.jobs import (
     DIED,
     Failure,
-    Finished,
     Job,
     combine_task,
     failure_from,
@@ -77,9 +77,9 @@ def open_workers(
 class Runner:
     def __init__(self, grid: Grid, saved: Checkpoints, workers: Workers, watcher: Watcher) -> None:
         self._cells, self._saved, self._workers, self._watcher = grid.cells, saved, workers, watcher
-        self._outcomes: dict[int, Finished | Failure] = {}
+        self._outcomes: dict[int, Contents | Failure] = {}
 
-    def run(self) -> list[Finished | Failure]:
+    def run(self) -> list[Contents | Failure]:
         """Each cell's outcome, in order."""
         self._run_replicates()
         whole = [cell.index for cell in self._cells if cell.index not in self._outcomes]
@@ -137,7 +137,7 @@ class Runner:
         cell = self._cells[index]
         return Job(combine_task, cell.config, self._saved.read(cell))
 
-    def _settle(self, cell: Cell, outcome: Finished | Failure) -> None:
+    def _settle(self, cell: Cell, outcome: Contents | Failure) -> None:
         if cell.index not in self._outcomes:
             self._outcomes[cell.index] = outcome
             if isinstance(outcome, Failure):

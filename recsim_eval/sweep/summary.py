@@ -22,9 +22,9 @@ from recsim_eval.studies.means import has_code, over_replicates
 from recsim_eval.studies.scoring import Record
 from recsim_eval.studies.verdict import metric_in_words
 from recsim_eval.sweep.grid import Cell, Grid, as_text, describe
-from recsim_eval.sweep.jobs import Failure, Finished
+from recsim_eval.sweep.jobs import Failure
 
-Done = list[tuple[Cell, Finished]]
+Done = list[tuple[Cell, Contents]]
 
 _MOST_WARNINGS = 8
 _AGREEMENT = ("kendall_tau", "low", "high")
@@ -37,7 +37,10 @@ class Measured(NamedTuple):
     regrets: Floats
 
 
-def sweep_results(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Contents:
+Views = dict[tuple[str, str], Measured]  # by outcome and metric
+
+
+def sweep_results(grid: Grid, outcomes: Sequence[Contents | Failure]) -> Contents:
     settings = pd.DataFrame(
         {key: _column([cell.settings[key] for cell in grid.cells]) for key in grid.axes}
     )
@@ -45,7 +48,7 @@ def sweep_results(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Content
     statuses = ["ok" if error is None else "failed" for error in errors]
     cells = settings.assign(status=statuses, error=[error or "" for error in errors])
     cells.insert(0, "cell", settings.index)
-    studies = {i: each.results for i, each in enumerate(outcomes) if isinstance(each, Finished)}
+    studies = {i: each for i, each in enumerate(outcomes) if isinstance(each, Contents)}
     tables = {"cells": cells}
     for name in dict.fromkeys(name for study in studies.values() for name in study.tables):
         parts = {i: study.tables[name] for i, study in studies.items() if name in study.tables}
@@ -65,9 +68,9 @@ def _column(values: list[Any]) -> list[Any]:
     return [as_text(value) for value in values]
 
 
-def _summarise(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Record:
+def _summarise(grid: Grid, outcomes: Sequence[Contents | Failure]) -> Record:
     pairs = list(zip(grid.cells, outcomes, strict=True))
-    done = [(cell, outcome) for cell, outcome in pairs if isinstance(outcome, Finished)]
+    done = [(cell, outcome) for cell, outcome in pairs if isinstance(outcome, Contents)]
     failures = [
         Notice("cell_failed", cell.failure(outcome.message))
         for cell, outcome in pairs
@@ -80,7 +83,7 @@ def _summarise(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Record:
     idle = {key: str(why[0]) for key, why in reasons.items() if all(why)}
     trends = Trends(grid, [key for key in grid.axes if key not in idle])
     opening = [f"{len(failures)} of {len(pairs)} cells failed."] * bool(failures)
-    headline = done[0][1].results.summary["headline_metric"] if done else None
+    headline = done[0][1].summary["headline_metric"] if done else None
 
     def verdict(metric: str, outcome: str | None, measured: Measured) -> list[str]:
         said = [*opening, *idle.values()]
@@ -97,10 +100,12 @@ def _summarise(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Record:
         return [*said, rung["sentence"]]
 
     by_view: Record = {}
-    for (outcome, metric), measured in _every_view(grid, done).items():
+    views = _every_view(grid, done)
+    overall = verdict(*_headline_view(grid, done, views)) if done else opening
+    for (outcome, metric), measured in views.items():
         by_view.setdefault(outcome, {})[metric] = {"verdict": verdict(metric, outcome, measured)}
     return {
-        "verdict": verdict(*_headline_view(grid, done)) if done else opening,
+        "verdict": overall,
         "evidence": rung,
         **warnings_and_codes([*failures, *_warnings(done)]),
         "primary_outcome": (done[0][0] if done else grid.cells[0]).config.online.primary,
@@ -110,9 +115,9 @@ def _summarise(grid: Grid, outcomes: Sequence[Finished | Failure]) -> Record:
     }
 
 
-def _failed_checks(finished: Finished, outcome: str | None, metric: str) -> list[str]:
+def _failed_checks(finished: Contents, outcome: str | None, metric: str) -> list[str]:
     """Those that withhold a cell's verdict on a metric and an outcome, by default its primary."""
-    summary = finished.results.summary
+    summary = finished.summary
     found = summary["outcomes"].get(outcome or summary["primary_outcome"], {})
     unlike = summary["reality_by_metric"].get(metric, {}).get("differs")
     unlike = unlike and metric != summary["headline_metric"]  # whose check may be overruled
@@ -128,11 +133,11 @@ def _withheld(cells: list[int], n_done: int, failed: dict[int, list[str]]) -> st
     return f"The verdict leaves out {which}, where {cause}."
 
 
-def _entry(cell: Cell, outcome: Finished | Failure) -> Record:
+def _entry(cell: Cell, outcome: Contents | Failure) -> Record:
     entry = {"cell": cell.index, "settings": cell.settings}
     if isinstance(outcome, Failure):
         return entry | {"status": "failed", "error": outcome.message, "summary": None}
-    summary = outcome.results.summary
+    summary = outcome.summary
     outcomes = {
         name: {key: value for key, value in found.items() if key != "by_metric"}
         for name, found in summary["outcomes"].items()
@@ -141,9 +146,9 @@ def _entry(cell: Cell, outcome: Finished | Failure) -> Record:
     return entry | {"best_estimator": _best_estimator(cell, outcome)}
 
 
-def _best_estimator(cell: Cell, finished: Finished) -> Record | None:
+def _best_estimator(cell: Cell, finished: Contents) -> Record | None:
     """The one that agrees best with the primary outcome, of those that mostly give an answer."""
-    config, tables, outcome = cell.config, finished.results.tables, cell.config.online.primary
+    config, tables, outcome = cell.config, finished.tables, cell.config.online.primary
     if "estimators" not in tables or config.offline.position_bias == "privileged":
         return None
     if outcome in config.world.unrecorded or _failed_checks(finished, outcome, ""):
@@ -169,26 +174,23 @@ def _unmeasured(grid: Grid) -> Measured:
     return Measured(*np.full((2, len(grid.cells), grid.cells[0].config.replicates), np.nan))
 
 
-def _headline_view(grid: Grid, done: Done) -> tuple[str, str | None, Measured]:
+def _headline_view(grid: Grid, done: Done, views: Views) -> tuple[str, str | None, Measured]:
     """Each cell's own headline metric and primary outcome, with their names if cells share them."""
     measured = _unmeasured(grid)
     for cell, finished in done:
-        if cell.config.online.primary not in cell.config.world.unrecorded:
-            measured.taus[cell.index], measured.regrets[cell.index] = (
-                finished.taus,
-                finished.regrets,
-            )
-    metrics = {finished.results.summary["headline_metric"] for _, finished in done}
+        if (primary := cell.config.online.primary) not in cell.config.world.unrecorded:
+            view, row = views[primary, finished.summary["headline_metric"]], cell.index
+            measured.taus[row], measured.regrets[row] = view.taus[row], view.regrets[row]
+    metrics = {finished.summary["headline_metric"] for _, finished in done}
     outcomes = {cell.config.online.primary for cell, _ in done}
     metric = metrics.pop() if len(metrics) == 1 else "each cell's headline NDCG"
     return metric, outcomes.pop() if len(outcomes) == 1 else None, measured
 
 
-def _every_view(grid: Grid, done: Done) -> dict[tuple[str, str], Measured]:
-    """By outcome and metric."""
-    views: dict[tuple[str, str], Measured] = defaultdict(lambda: _unmeasured(grid))
+def _every_view(grid: Grid, done: Done) -> Views:
+    views: Views = defaultdict(lambda: _unmeasured(grid))
     for cell, finished in done:
-        values = Measurements.of(finished.results.tables, _ordinary(cell), cell.config.replicates)
+        values = Measurements.of(finished.tables, _ordinary(cell), cell.config.replicates)
         scores = np.array(list(values.scores.values()))
         preferences = np.array([values.preferences(metric) for metric in values.scores])
         for outcome, truth in values.truth.items():
@@ -203,7 +205,7 @@ def _warnings(done: Done) -> Iterator[Notice]:
     """Each warning once, with the cells that it is about."""
     cells: dict[Notice, list[str]] = {}
     for cell, outcome in done:
-        for notice in _cell_warnings(outcome.results.summary):
+        for notice in _cell_warnings(outcome.summary):
             cells.setdefault(notice, []).append(str(cell.index))
     for notice in sorted(cells, key=lambda notice: -len(cells[notice]))[:_MOST_WARNINGS]:
         count = len(cells[notice])

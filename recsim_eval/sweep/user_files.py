@@ -19,6 +19,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from recsim_eval.config.study import StudyConfig
+from recsim_eval.core.files import digest
 from recsim_eval.core.notices import warn
 from recsim_eval.core.plugins import Plugin
 from recsim_eval.core.spec import FileSpec
@@ -79,7 +80,7 @@ class UserFiles:
         path = path.parent if path.name == "__init__.py" else path
         if _is_installed(path):
             own = getattr(sys.modules.get(module), "__file__", None)
-            return digest_of([*digests, _file_digest(Path(own)) if own else ""])
+            return digest_of([*digests, digest(Path(own)) if own else ""])
         # A script's classes travel by value, and its other lines may change between runs.
         files = _with_imports(path) - ({path} if module == "__main__" else set())
         self.import_roots.add(path.parent.resolve())
@@ -88,7 +89,7 @@ class UserFiles:
     def _keep(self, root: Path, files: Iterable[Path]) -> str:
         names = sorted(path.relative_to(root) for path in files)
         self.files.setdefault(root.resolve(), set()).update(names)
-        return digest_of(f"{name.as_posix()} {_file_digest(root / name)}" for name in names)
+        return digest_of(f"{name.as_posix()} {digest(root / name)}" for name in names)
 
 
 def _id_of(plugin: Plugin) -> str | int:
@@ -97,11 +98,6 @@ def _id_of(plugin: Plugin) -> str | int:
 
 def digest_of(texts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:24]
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_installed(path: Path) -> bool:

@@ -12,8 +12,7 @@ from recsim_eval.core.arrays import Floats
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.notices import Notice, warn
-from recsim_eval.core.text import from_cell
-from recsim_eval.core.wording import listing
+from recsim_eval.core.wording import from_cell, listing
 from recsim_eval.readers.options import as_list
 from recsim_eval.readers.table import Source
 from recsim_eval.validation.cells import Typed, read_typed

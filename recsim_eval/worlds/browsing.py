@@ -14,7 +14,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.jit import helper, lean_kernel
-from recsim_eval.core.serving import Reactions
+from recsim_eval.core.protocols import Reactions
 from recsim_eval.core.stream import join, uniform, word_of
 from recsim_eval.worlds.attention import ClickModel
 from recsim_eval.worlds.responses import LogOdds

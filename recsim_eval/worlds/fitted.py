@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.spec import Spec
-from recsim_eval.worlds.shapes import ItemDraw, UserDraw
 
 FORMAT_VERSION = 2
 
@@ -65,6 +64,18 @@ class Check(Spec):
     simulated_least: float | None = Field(None, description="The least of those logs' values.")
     simulated_most: float | None = Field(None, description="The greatest.")
     verdict: str = Field("", description="`close`, `within noise` or `differs`.")
+
+
+class UserDraw(NamedTuple):
+    segment: Ints
+    taste: Floats  # (users, dimensions), with entries of variance about 1
+    activity: Floats  # the visit rate relative to the mean
+
+
+class ItemDraw(NamedTuple):
+    category: Ints
+    features: Floats  # (items, dimensions), scaled so that taste · features has variance about 1
+    appeal: Floats  # in standard deviations
 
 
 class _Members(NamedTuple):

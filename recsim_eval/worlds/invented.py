@@ -11,13 +11,13 @@ from scipy.special import expit
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.jit import helper, lean_kernel, unsigned
 from recsim_eval.core.log import Catalogue, blank_log
-from recsim_eval.core.serving import Reactions
+from recsim_eval.core.protocols import Reactions
 from recsim_eval.core.stream import Stream, join, uniform, word_of
-from recsim_eval.worlds.catalogue import draw_releases, staleness
-from recsim_eval.worlds.creators import assign_creators
+from recsim_eval.worlds import parts
+from recsim_eval.worlds.catalogue import assign_creators, draw_releases, staleness
+from recsim_eval.worlds.fitted import Fitted, ItemDraw, UserDraw
 from recsim_eval.worlds.population import People, draw_arrivals
 from recsim_eval.worlds.responses import LogOdds, shift_to_rate
-from recsim_eval.worlds.shapes import Gaussian, Shapes
 from recsim_eval.worlds.spec import WorldSpec
 
 
@@ -159,13 +159,49 @@ def _absorb_all(users: Ints, slates: Ints, reactions: Reactions, terms: Equation
                 absorb_click(users[row], slates[row, rank], reactions.pleased[row, rank], terms)
 
 
+def log_normal_activity(visits: parts.Visits, n: int, rng: np.random.Generator) -> Floats:
+    activity: Floats = np.exp(visits.spread * rng.standard_normal(n) - visits.spread**2 / 2)
+    return activity
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Gaussian clusters, normal appeal in log-odds, and log-normal activity.
+
+    As in `Fitted`, draws are in random order, since an index may say nothing about its owner.
+    """
+
+    tastes: parts.Tastes
+    items: parts.ItemSettings
+    visits: parts.Visits
+
+    def draw_users(self, n: int, rng: np.random.Generator) -> UserDraw:
+        segment, taste = self._clustered(n, self.tastes.segments, self.tastes.segment_share, rng)
+        return UserDraw(segment, taste, log_normal_activity(self.visits, n, rng))
+
+    def draw_items(self, n: int, rng: np.random.Generator) -> ItemDraw:
+        category, vector = self._clustered(n, self.items.categories, self.items.category_share, rng)
+        return ItemDraw(category, vector / np.sqrt(self.tastes.dimensions), rng.standard_normal(n))
+
+    def _clustered(
+        self, n: int, clusters: int, share: float, rng: np.random.Generator
+    ) -> tuple[Ints, Floats]:
+        dimensions = self.tastes.dimensions
+        centres = rng.standard_normal((clusters, dimensions), np.float32)
+        # Equal lengths keep one lucky cluster from making a replicate unlike the others.
+        centres *= np.sqrt(share * dimensions) / np.linalg.norm(centres, axis=1, keepdims=True)
+        cluster = rng.integers(clusters, size=n)
+        own = rng.standard_normal((n, dimensions), np.float32) * (1 - share) ** 0.5
+        return cluster, centres[cluster] + own
+
+
 _PAIRS_FOR_BASE_RATES = 20_000
 _PRICE_SENSITIVITY_SPREAD = 0.5
 
 
 def invent_people(spec: WorldSpec, stream: Stream, days: int) -> People:
     """Each trait has its own stream, so changing one setting leaves the other traits alone."""
-    shapes: Shapes = spec.fitted or Gaussian(spec.tastes, spec.catalogue, spec.visits)
+    shapes = spec.fitted or Gaussian(spec.tastes, spec.catalogue, spec.visits)
     users, state, activity = _draw_users(spec, shapes, stream.child("users"))
     items, catalogue = _draw_items(spec, shapes, days, stream.child("items"))
     terms = Equations(users, items, _parameters(spec), state, np.uint64(stream.child("quirks").key))
@@ -180,7 +216,7 @@ def invent_people(spec: WorldSpec, stream: Stream, days: int) -> People:
 
 
 def _draw_users(
-    spec: WorldSpec, shapes: Shapes, stream: Stream
+    spec: WorldSpec, shapes: Fitted | Gaussian, stream: Stream
 ) -> tuple[UserTraits, UserState, Floats]:
     n = spec.users
     drawn = shapes.draw_users(n, stream.child("shape").generator())
@@ -203,7 +239,7 @@ def _draw_users(
 
 
 def _draw_items(
-    spec: WorldSpec, shapes: Shapes, days: int, stream: Stream
+    spec: WorldSpec, shapes: Fitted | Gaussian, days: int, stream: Stream
 ) -> tuple[ItemTraits, Catalogue]:
     release_time = draw_releases(spec, days, stream)
     n, settings = len(release_time), spec.catalogue

@@ -13,9 +13,9 @@ from recsim_eval.core.log import Catalogue, blank_log
 from recsim_eval.core.stream import Stream
 from recsim_eval.readers.table import Field, Table, read_table
 from recsim_eval.worlds.catalogue import draw_releases
+from recsim_eval.worlds.invented import log_normal_activity
 from recsim_eval.worlds.population import People, draw_arrivals
 from recsim_eval.worlds.responses import LogOdds, Unchanging
-from recsim_eval.worlds.shapes import log_normal_activity
 from recsim_eval.worlds.spec import Matrix, WorldSpec
 
 _FIELDS = {

@@ -12,7 +12,6 @@ from scipy.special import logit
 from recsim_eval.core import ranking
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.protocols import World
 from recsim_eval.core.ranking import top_by_scoring, user_blocks
 from recsim_eval.core.vector_index import VectorIndex
 from recsim_eval.worlds.invented import Equations, InventedResponses
@@ -32,7 +31,7 @@ class OracleScorer:
     neither look-alikes nor boredom nor drift.
     """
 
-    world: World
+    world: Population
     outcome: str
 
     def score(self, users: Ints) -> Floats:
@@ -76,7 +75,7 @@ class OracleScorer:
     @cached_property
     def _bound(self) -> "_ValueBound | None":
         world = self.world
-        if not isinstance(world, Population) or not isinstance(world.responses, InventedResponses):
+        if not isinstance(world.responses, InventedResponses):
             return None
         lasting = any(mechanism.LASTING for mechanism in world.mechanisms.values())
         if lasting or self.outcome == "time_spent":

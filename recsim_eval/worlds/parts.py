@@ -265,7 +265,7 @@ class Organic(Extra):
     )
 
     def mechanism(self, base: BaseWorld, stream: Stream) -> Mechanism:
-        from recsim_eval.worlds.organic import PlannedPurchases
+        from recsim_eval.worlds.mechanisms import PlannedPurchases
 
         return PlannedPurchases.draw(self.share, self.delay_days, base, stream)
 

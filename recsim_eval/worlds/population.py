@@ -10,7 +10,7 @@ from scipy.special import expit
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Catalogue, Log
-from recsim_eval.core.serving import Reactions, Sales
+from recsim_eval.core.protocols import Reactions, Sales
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.attention import ClickModel
 from recsim_eval.worlds.browsing import (
@@ -22,7 +22,7 @@ from recsim_eval.worlds.browsing import (
     Viewing,
     browse,
 )
-from recsim_eval.worlds.creators import CreatorState
+from recsim_eval.worlds.catalogue import CreatorState
 from recsim_eval.worlds.mechanisms import BaseWorld, Mechanism, RequestState, with_features
 from recsim_eval.worlds.parts import TimeSpent
 from recsim_eval.worlds.responses import NEVER, LogOdds, ResponseModel
@@ -47,7 +47,11 @@ def draw_arrivals(spec: WorldSpec, stream: Stream) -> Floats:
 
 @dataclass
 class Population:
-    """The one implementation of `core.protocols.World`."""
+    """The users, with all their hidden state, at one moment.
+
+    `blank_log` is all that a platform can know before anyone visits. Its catalogue changes at
+    midnight, when creators drop items that they had planned.
+    """
 
     blank_log: Log
     arrival_time: Floats
@@ -55,7 +59,7 @@ class Population:
     mechanisms: Mapping[str, Mechanism]
     browsing: Browsing
     stream: Stream
-    copy_of: Ints
+    copy_of: Ints  # each item's own index or, for a copy of a real item, that item's
     creators: CreatorState | None
     day: int = 0
 
@@ -90,22 +94,25 @@ class Population:
         )
 
     def arrived(self, time: float) -> Ints:
+        """The users who have arrived by then, churned or not."""
         return np.flatnonzero(self.arrival_time <= time)
 
     def will_request(self, users: Ints, until: float) -> Bools:
+        """Whether each of these users will ask for a slate before then."""
         return self.browsing.progress.next_time[users] < until
 
     def next_request(self, users: Ints) -> tuple[Floats, Ints, Ints]:
+        """The time, session and step of each user's next request."""
         progress = self.browsing.progress
         return progress.next_time[users], progress.visit[users], progress.step[users]
 
     def context(self, users: Ints) -> Mapping[str, Array]:
+        """What a platform would record about each user's next request."""
         at, mechanisms = self._request_state(users), self.mechanisms.values()
         return {name: values for one in mechanisms for name, values in one.context(at).items()}
 
     def _request_state(self, users: Ints) -> RequestState:
-        progress = self.browsing.progress
-        return RequestState(users, progress.next_time[users], progress.visit[users], self.stream)
+        return RequestState(users, *self.next_request(users)[:2], self.stream)
 
     def log_odds(self, users: Ints, items: Ints) -> LogOdds:
         """As users usually are, without what passes with a session or a purchase."""
@@ -116,6 +123,7 @@ class Population:
         return odds
 
     def respond(self, users: Ints, slates: Ints) -> Reactions:
+        """Show each user a slate, padded with -1, and move them on to their next request."""
         at, reactions = self._request_state(users), Reactions.blank(*slates.shape)
         odds = self.responses.log_odds(users, slates)
         examination = np.tile(self.browsing.click_model.examination, (len(users), 1))
@@ -143,17 +151,21 @@ class Population:
 
     @property
     def impressions(self) -> Ints:
+        """How often each item has been shown. Empty without creators or time spent."""
         return self.browsing.impressions
 
     @property
     def active_creators(self) -> Bools | None:
+        """Which creators have not left, if there are any."""
         return None if self.creators is None else self.creators.active
 
     def organic_sales(self, since: float) -> Sales | None:
+        """What users bought on their own from then until last midnight, if they ever do."""
         found = (mechanism.sales(since) for mechanism in self.mechanisms.values())
         return next((sales for sales in found if sales is not None), None)
 
     def fork(self, stream: Stream | None = None) -> Self:
+        """An independent copy. Forks on the same stream have common random numbers."""
         progress = Progress._make(array.copy() for array in self.browsing.progress)
         keys = self.browsing.keys if stream is None else _keys(stream)
         return replace(
@@ -167,10 +179,12 @@ class Population:
         )
 
     def stand_ins(self, stream: Stream) -> Self:
+        """A fork of the first morning, whose users also come at other times."""
         progress = _first_visits(self.browsing.visits_per_day, self.arrival_time, stream)
         return replace(self, browsing=self.browsing._replace(progress=progress)).fork(stream)
 
     def standing_still(self, time: float) -> Self:
+        """A fork in which the items that are live at that time stay so, and no other arrives."""
         catalogue = self.blank_log.catalogue
         catalogue = catalogue._replace(
             release_time=np.where(catalogue.live(time), catalogue.release_time, np.inf),
@@ -178,8 +192,11 @@ class Population:
         )
         return replace(self, blank_log=replace(self.blank_log, catalogue=catalogue)).fork()
 
+    # The rest is privileged.
+
     @property
     def examination(self) -> Floats:
+        """The chance that each rank is examined when nothing above it is clicked."""
         seen = self.browsing.click_model.seen
         for mechanism in self.mechanisms.values():
             seen = seen * mechanism.usual_attention(len(seen))
@@ -187,6 +204,7 @@ class Population:
 
     @property
     def causes(self) -> list[str]:
+        """The optional mechanisms that are on and that change what is clicked."""
         causes = [name for name, mechanism in self.mechanisms.items() if mechanism.MOVES_CLICKS]
         if (self.blank_log.catalogue.expiry < np.inf).any():
             causes.append("stale_items")
@@ -195,6 +213,7 @@ class Population:
         return causes
 
     def without(self, causes: Collection[str], since: float) -> Self:
+        """A fork with those switched off. Without stale items, all stay as they were at `since`."""
         kept = {name: one for name, one in self.mechanisms.items() if name not in causes}
         world = replace(self, mechanisms=kept)
         if "stale_items" in causes:
@@ -205,6 +224,7 @@ class Population:
         return world.fork()
 
     def without_position_bias(self) -> Self:
+        """A fork whose users spread the same attention evenly over the ranks."""
         seen = self.examination
         even = ClickModel.flat(len(seen), float(seen[0] if np.ptp(seen) == 0 else seen.mean()))
         browsing = self.browsing._replace(click_model=even)
@@ -212,13 +232,16 @@ class Population:
         return replace(self, browsing=browsing, mechanisms=mechanisms).fork()
 
     def visit_rate(self, users: Ints) -> Floats:
+        """Each user's usual visits a day."""
         return self.browsing.visits_per_day[users]
 
     def expected_value(self, users: Ints, items: Ints, outcome: str) -> Floats:
+        """What examining each of a user's (users, k) items is expected to add to the outcome."""
         odds = self.log_odds(users, items)
         return _chance(odds.click) * _VALUE_OF_A_CLICK[outcome](odds, items, self.browsing)
 
     def expected_clicks(self, users: Ints, slates: Ints) -> Floats:
+        """The chance of a click at each rank of each user's slate."""
         odds, model = self.log_odds(users, slates), self.browsing.click_model
         category, penalty = (
             self.browsing.category[slates],

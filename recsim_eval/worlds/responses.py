@@ -11,7 +11,7 @@ from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.log import Log
 from recsim_eval.core.plugins import Plugin, blame
-from recsim_eval.core.serving import Reactions
+from recsim_eval.core.protocols import Reactions
 from recsim_eval.core.stream import Stream
 
 # Log-odds of "never" that still give a chance above 0, so that products of chances keep an order.

@@ -10,7 +10,7 @@ from recsim_eval.core.estimate import mean_estimate
 from recsim_eval.core.log import merge
 from recsim_eval.core.log_files import LogWriter, read_saved_log
 from recsim_eval.core.stream import Stream
-from recsim_eval.core.text import from_cell, to_cell
+from recsim_eval.core.wording import from_cell, to_cell
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 
 import recsim_eval
 from recsim_eval.core.notices import collecting, warn
-from recsim_eval.studies.threads import ThreadPool
+from recsim_eval.studies.workers import ThreadPool
 from tests.studies.small import SMALL
 
 ONE = SMALL | {"replicates": 1}

@@ -50,14 +50,14 @@ def test_code_and_files_work_where_their_folder_does_not_exist(project, monkeypa
     }
     config = load_config(project.config, {"replicates": 1, "candidates": candidates})
     job, packed = anchored(Job(replicate_task, config, 0)), Bundle.of(inputs_of(config))
-    at_home = combine_task(config, [replicate_task(config, 0)]).results
+    at_home = combine_task(config, [replicate_task(config, 0)])
     assert packed.unpack(project.root / "unused").places == {}
 
     shutil.rmtree(project.source)
     shutil.rmtree(project.root / "lists")
     unpacked = packed.unpack(project.root / "worker")
     unpacked.activate()
-    away = combine_task(config, [unpacked.relocated(job)()]).results
+    away = combine_task(config, [unpacked.relocated(job)()])
     assert away.tables["online"].equals(at_home.tables["online"])
     assert str(project.root / "worker") in sys.modules["sweep_counting"].__file__
 
