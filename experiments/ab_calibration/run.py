@@ -8,14 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recsim_eval.abtest.analysis import MetricAnalysis, TrueLifts, always_valid_p_values, plan
+from recsim_eval.abtest.analysis import MetricAnalysis, always_valid_p_values
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit, assign
 from recsim_eval.abtest.lifts import compare
-from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day
+from recsim_eval.abtest.planning import TrueLifts, plan
+from recsim_eval.abtest.simulated import before_test, day_by_day
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.config.load import load_config
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.estimate import linearise
+from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.core.stream import Stream
 from recsim_eval.policies.spec import Greedy
 from recsim_eval.studies.logging_period import refit, start_production

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from recsim_eval.abtest import planning
 from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.experiment import MISMATCH_LEVEL, Experiment
 from recsim_eval.core.wording import p_value, with_interval
@@ -121,5 +120,5 @@ def change_in(analysis: MetricAnalysis, arm: int) -> str:
 
 
 def _reach(analysis: MetricAnalysis, arm: int) -> str:
-    lift = analysis.errors_needed * planning.null_error(analysis.overall)[arm]
+    lift = analysis.errors_needed * analysis.overall.null_error[arm]
     return "" if np.isnan(lift) else f" The test could reliably detect a lift of {lift:.1%}."

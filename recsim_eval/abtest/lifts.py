@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerArm, PerUnit, View, sum_by
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
@@ -152,6 +152,15 @@ def _sums(values: Array, arm: Ints, n: Ints) -> Floats:
     return sum_by(arm, values, len(n))
 
 
+def errors_needed(alpha: float, power: float) -> float:
+    """How many standard errors an effect must span to be detected.
+
+    >>> round(errors_needed(0.05, 0.8), 2)
+    2.8
+    """
+    return float(ndtri(1 - alpha / 2) + ndtri(power))
+
+
 def two_sided_p(difference: Array, error: Array, dof: Array) -> Floats:
     p_value: Floats = 2 * stdtr(dof, -np.abs(difference / error))
     return p_value
@@ -256,6 +265,14 @@ class Comparison:
         centring = 2 * (1 - ratio) * (means.shared - ratio * means.shared[c])
         variance = (means.variance + ratio**2 * means.variance[c] + centring) / base**2
         return np.where(self.both_vary, variance, np.nan)
+
+    @cached_property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def null_error(self) -> Floats:
+        """The standard error of each relative lift, were that arm's users like the control's."""
+        means, c = self.means, self.control
+        error = np.sqrt(means.variance[c] * (1 + means.n[c] / means.n)) / abs(self.base)
+        return np.where((error > 0) & np.isfinite(error) & ~np.isnan(self.lift), error, np.nan)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _welch(self) -> tuple[Floats, Floats]:

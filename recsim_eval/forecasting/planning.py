@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim_eval.abtest.planning import days_needed, errors_needed
+from recsim_eval.abtest.lifts import errors_needed
+from recsim_eval.abtest.planning import days_needed
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.estimate import linearise, standard_error
 from recsim_eval.core.log import Log

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recsim_eval.abtest.outcomes import summarise
+from recsim_eval.abtest.simulated import summarise
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.estimate import linearise
 from recsim_eval.core.log import Log

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recsim_eval.abtest.experiment import assign
-from recsim_eval.abtest.forks import compare_forks
-from recsim_eval.abtest.interleaving import analyse_interleaving
-from recsim_eval.abtest.outcomes import Summary, summarise
-from recsim_eval.abtest.simulated import analyse_experiment
+from recsim_eval.abtest.forks import analyse_interleaving, compare_forks
+from recsim_eval.abtest.simulated import Summary, analyse_experiment, summarise
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.arrays import Bools, Ints
 from recsim_eval.core.estimate import Estimate, linearise, mean_estimate, ratio_estimate

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from recsim_eval.abtest.outcomes import summarise
+from recsim_eval.abtest.simulated import summarise
 from recsim_eval.config.study import StudyConfig
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import collecting, warn

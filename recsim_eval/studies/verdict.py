@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsim_eval.abtest.planning import days_needed, errors_needed
+from recsim_eval.abtest.lifts import errors_needed
+from recsim_eval.abtest.planning import days_needed
 from recsim_eval.config.study import OnlineSpec
 from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.core.wording import CAUSE_NAMES, OUTCOME_NAMES, listing, percent, with_interval

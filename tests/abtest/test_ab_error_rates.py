@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from recsim_eval.abtest import planning
-from recsim_eval.abtest.analysis import MetricAnalysis, plan
+from recsim_eval.abtest.analysis import MetricAnalysis
 from recsim_eval.abtest.experiment import Day, Experiment, OnlineMetric, PerUnit, View
 from recsim_eval.abtest.lifts import compare
-from recsim_eval.abtest.outcomes import OUTCOMES, before_test, day_by_day, per_user
+from recsim_eval.abtest.planning import plan
+from recsim_eval.abtest.simulated import before_test, day_by_day, per_user
 from recsim_eval.abtest.spec import Standards
+from recsim_eval.core.outcomes import OUTCOMES
 
 POPULATION, USERS = 40_000, 2000
 EXPERIMENT = Experiment(np.arange(USERS) % 2, ["old", "new"], 0, [1, 1])

@@ -3,13 +3,12 @@ import pytest
 from scipy import stats
 
 from recsim_eval.abtest.experiment import PerUnit, assign
-from recsim_eval.abtest.forks import compare_forks
-from recsim_eval.abtest.interleaving import analyse_interleaving
-from recsim_eval.abtest.outcomes import OUTCOMES, summarise
-from recsim_eval.abtest.simulated import analyse_experiment
+from recsim_eval.abtest.forks import analyse_interleaving, compare_forks
+from recsim_eval.abtest.simulated import analyse_experiment, summarise
 from recsim_eval.abtest.spec import TestSettings
 from recsim_eval.core.activity import Activity
 from recsim_eval.core.errors import InputError
+from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.core.stream import Stream
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -43,14 +42,15 @@ def test_outcomes_count_per_assigned_user():
 
 
 def test_a_copy_of_the_control_has_a_lift_of_exactly_zero(draw_activity):
-    for record in compare_forks(draw_activity(500, 7), summarise(draw_activity(500, 7))):
+    for record in compare_forks(*(summarise(draw_activity(500, 7)) for _ in range(2))):
         assert (record["lift"], record["lift_low"], record["lift_high"]) == (0, 0, 0)
         assert record["p_value"] == 1
 
 
 def test_forks_are_compared_by_the_paired_t_test(draw_activity):
     ours, theirs = draw_activity(500, 7, boost=1.3), draw_activity(500, 7)
-    [record] = [each for each in compare_forks(ours, theirs) if each["outcome"] == "revenue"]
+    records = compare_forks(summarise(ours), summarise(theirs))
+    [record] = [each for each in records if each["outcome"] == "revenue"]
     a, b = ours.revenue.sum(axis=0), theirs.revenue.sum(axis=0)
     assert record["lift"] == pytest.approx(a.sum() / b.sum() - 1)
     assert record["p_value"] == pytest.approx(stats.ttest_rel(a, b).pvalue)
@@ -72,7 +72,7 @@ def test_too_little_data_leaves_cells_empty_and_says_why(draw_activity, users, d
         treated = tables[name].query("candidate != 'a'")
         assert (treated.note[treated.lift_low.isna()] != "").all()
         assert not np.isinf(treated.select_dtypes("number")).to_numpy().any()
-    for record in compare_forks(activity, activity):
+    for record in compare_forks(summarise(activity), summarise(activity)):
         assert record["note"] or record["lift_low"] == 0
 
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from recsim_eval.abtest import planning
-from recsim_eval.abtest.analysis import MetricAnalysis, alpha_shares, plan
+from recsim_eval.abtest.analysis import MetricAnalysis, alpha_shares
 from recsim_eval.abtest.decision import decide
 from recsim_eval.abtest.experiment import Experiment, OnlineMetric, PerUnit, assign
 from recsim_eval.abtest.lifts import compare
+from recsim_eval.abtest.planning import plan
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.stream import Stream
 

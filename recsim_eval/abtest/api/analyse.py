@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from recsim_eval.abtest.analysis import MetricAnalysis, plan, stack
+from recsim_eval.abtest.analysis import MetricAnalysis, stack
 from recsim_eval.abtest.api import CHECKS
 from recsim_eval.abtest.api.checks import thin_guardrails
 from recsim_eval.abtest.api.design import Analysed, ArmName, Design, check_are_metrics
@@ -19,6 +19,7 @@ from recsim_eval.abtest.api.rows import POINTER, analyse_rows
 from recsim_eval.abtest.api.summary import SummaryHeaders, analyse_summary
 from recsim_eval.abtest.api.units import Wanted, first_row
 from recsim_eval.abtest.decision import DO_NOT_SHIP, SHIP
+from recsim_eval.abtest.planning import plan
 from recsim_eval.abtest.spec import Standards
 from recsim_eval.core.errors import InputError
 from recsim_eval.core.notices import collecting, warn
