@@ -44,11 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_many("--split", "ARM=SHARE", "each arm's planned share, in any units (default: equal)")
     add("--assignments", metavar="FILE", help="every assigned unit, so those with no events count")
     add_many("--guardrail", "METRIC", "a metric that an arm must not harm to ship")
-    add(
+    options.add_number(
+        parser,
         "--guardrail-margin",
-        type=float,
-        metavar="X",
-        help="to ship, a relative loss this large (such as 0.02) must be ruled out on every "
+        "to ship, a relative loss this large (such as 0.02) must be ruled out on every "
         "guardrail (default: a guardrail blocks only when significantly worse)",
     )
     add_many("--lower-is-better", "METRIC", "a metric for which down is good")
@@ -60,14 +59,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_many("--cap", "METRIC=QUANTILE", "cap unit totals at a quantile of the positive ones")
     add("--time", metavar="COL", help="adds the sequential test, lift by day and retention")
     add_many("--segment", "COL", "break the lifts down by a column that was fixed before the test")
-    add("--alpha", type=float, default=0.05, metavar="X", help="significance level (default: 0.05)")
-    add("--power", type=float, default=0.8, metavar="X", help="power to plan for (default: 0.8)")
-    add(
-        "--target-lift",
-        type=float,
-        default=0.05,
-        metavar="X",
-        help="the relative lift to plan users and days for (default: 0.05)",
+    options.add_number(parser, "--alpha", "significance level", 0.05)
+    options.add_number(parser, "--power", "power to plan for", 0.8)
+    options.add_number(
+        parser, "--target-lift", "the relative lift to plan users and days for", 0.05
     )
     add(
         "--table",
@@ -143,12 +138,11 @@ def _numbers(texts: list[str], usage: str) -> dict[str, float]:
     {'a': 0.9, 'b': 0.1}
     """
     pairs = (text.rpartition("=")[::2] for text in texts)
+    named = options.by_name(((name.strip(), text.strip()) for name, text in pairs), usage)
     numbers = {}
-    for name, text in options.by_name(
-        ((name.strip(), x.strip()) for name, x in pairs), usage
-    ).items():
+    for name, text in named.items():
         try:
-            numbers[name] = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+            numbers[name] = options.fraction(text)
         except ValueError:
             flag, _, form = usage.partition(" ")
             raise InputError(f'{flag} "{name}={text}" must be {form}.') from None

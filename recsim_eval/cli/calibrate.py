@@ -7,8 +7,17 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recsim_eval.cli.options import add_column_option, parse_columns
-from recsim_eval.cli.output import print_table, progress_bar, say, tell
+from recsim_eval.cli import options
+from recsim_eval.cli.output import (
+    Cell,
+    figure,
+    interval,
+    label,
+    print_frame,
+    progress_bar,
+    say,
+    tell,
+)
 from recsim_eval.core.wording import span
 
 if TYPE_CHECKING:
@@ -22,33 +31,27 @@ _ASSUMED = "Assumed, since the log could not determine it:"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="a file of ratings, clicks or shown items")
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="FILE", help="the config to write"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("log", metavar="LOG", help="a file of ratings, clicks or shown items")
+    add("--out", type=Path, required=True, metavar="FILE", help="the config to write")
+    add(
         "--twin",
         action="store_true",
         help="keep the log's own users and items, in a folder beside FILE; it holds personal data",
     )
-    parser.add_argument(
-        "--items", metavar="FILE", help="each item's category, price and release time"
-    )
-    add_column_option(parser)
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="of the fit and the config (default: 0)"
-    )
-    parser.add_argument(
+    add("--items", metavar="FILE", help="each item's category, price and release time")
+    options.add_column_option(parser)
+    add("--seed", type=int, default=0, metavar="N", help="of the fit and the config (default: 0)")
+    options.add_number(
+        parser,
         "--pleased-from",
-        type=float,
-        metavar="X",
-        help="the least rating that means pleased (default: 70%% of the way up the scale)",
+        "the least rating that means pleased (default: 70%% of the way up the scale)",
     )
-    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    add("--force", action="store_true", help="replace FILE if it exists")
 
 
 def run(args: argparse.Namespace) -> None:
-    columns = parse_columns(args)
+    columns = options.parse_columns(args)
 
     from recsim_eval.behaviour.twin.real_log import Form
     from recsim_eval.calibration.calibrate import Request, fit, open_log
@@ -106,20 +109,15 @@ def _table(title: str, checks: pd.DataFrame) -> None:
     if checks.empty:
         say("There is too little data to compare.")
         return
-    rows = (
-        [
-            row["statistic"],
-            _number(row["real"]),
-            span(row["real_low"], row["real_high"], _number),
-            _number(row["simulated"]),
-            span(row["simulated_least"], row["simulated_most"], _number),
-            row["verdict"],
-        ]
-        for row in checks.to_dict("records")
-    )
-    print_table(
-        ["statistic", "real", "95% interval", "simulated", "over 3 worlds", "verdict"], rows
-    )
+    cells: dict[str, Cell] = {
+        "statistic": label("statistic"),
+        "real": figure("real", _number),
+        "95% interval": interval(_number, "real_"),
+        "simulated": figure("simulated", _number),
+        "over 3 worlds": lambda row: span(row["simulated_least"], row["simulated_most"], _number),
+        "verdict": label("verdict"),
+    }
+    print_frame(checks, cells)
 
 
 def _number(value: float) -> str:

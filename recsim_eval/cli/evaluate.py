@@ -24,42 +24,35 @@ _RANKS_SHOWN = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--log", required=True, metavar="FILE", help="a row per impression, with its propensity")
-    add(
+    options.add_list(
+        parser,
         "--policy",
-        action="extend",
-        nargs="+",
+        "NAME=FILE|uniform",
+        "user, item, and rank or score; or item, rank, probability; repeat for more",
         required=True,
-        metavar="NAME=FILE|uniform",
-        help="user, item, and rank or score; or item, rank, probability; repeat for more",
     )
     options.add_column_option(parser)
-    add(
+    options.add_repeated(
+        parser,
         "--reward",
-        action="append",
-        metavar="NAME",
-        help="click, conversion, revenue, time_spent or retention; repeat for more. The verdict is "
+        "NAME",
+        "click, conversion, revenue, time_spent or retention; repeat for more. The verdict is "
         "on the first (default: all that the log has but retention)",
     )
-    add(
+    options.add_number(
+        parser,
         "--test-fraction",
-        type=float,
-        metavar="X",
-        help="evaluate on this last share of the log's time span, on which no policy was trained; "
+        "evaluate on this last share of the log's time span, on which no policy was trained; "
         "1 if they saw none of it. A policy by user gets no verdict without this",
     )
-    add(
-        "--weight-cap",
-        type=float,
-        default=10.0,
-        metavar="X",
-        help="the largest weight in clipped_ips and switch_dr (default: 10)",
+    options.add_number(
+        parser, "--weight-cap", "the largest weight in clipped_ips and switch_dr", 10.0
     )
-    add(
+    options.add_repeated(
+        parser,
         "--estimator",
-        action="append",
-        default=[],
-        metavar="NAME[=MODULE:CLASS]",
-        help=f"run {' or '.join(EXTRA)} too, or a class of your own, which is looked up in the "
+        "NAME[=MODULE:CLASS]",
+        f"run {' or '.join(EXTRA)} too, or a class of your own, which is looked up in the "
         "current folder first",
     )
     options.add_result_options(parser)
@@ -80,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         args.log,
         policies,
         columns=columns,
-        rewards=args.reward,
+        rewards=args.reward or None,
         test_fraction=args.test_fraction,
         weight_cap=args.weight_cap,
         estimators=custom,

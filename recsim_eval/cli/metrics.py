@@ -41,29 +41,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="user, item, and score or rank; repeat to compare systems",
     )
     add("--truth", required=True, metavar="FILE", help="user, item, and optionally a grade")
-    add(
-        "-k",
-        action="append",
-        metavar="N",
-        help='a list length, or "all"; repeat for more (default: 5 and 10)',
+    options.add_repeated(
+        parser, "-k", "N", 'a list length, or "all"; repeat for more (default: 5 and 10)'
     )
-    add(
-        "--min-relevance",
-        type=float,
-        default=1,
-        metavar="X",
-        help="the lowest grade that binary metrics count as relevant (default: 1)",
+    options.add_number(
+        parser, "--min-relevance", "the lowest grade that binary metrics count as relevant", 1
     )
     add("--train", metavar="FILE", help="user, item: for seen items, cold users and popularity")
     add("--items", metavar="FILE", help="item, and optionally category: the catalogue")
     options.add_column_option(parser)
-    add("--only", action="append", metavar="METRIC", help="compute just this; repeat for more")
-    add(
+    options.add_repeated(parser, "--only", "METRIC", "compute just this; repeat for more")
+    options.add_repeated(
+        parser,
         "--custom",
-        action="append",
-        default=[],
-        metavar="NAME=MODULE:FUNCTION",
-        help="run your own metric, looked up in the current folder first",
+        "NAME=MODULE:FUNCTION",
+        "run your own metric, looked up in the current folder first",
     )
     add(
         "--per-user",
@@ -101,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
         train=args.train,
         items=args.items,
         columns=columns,
-        only=args.only and [name.strip() for text in args.only for name in text.split(",")],
+        only=[name.strip() for text in args.only for name in text.split(",")],
         custom=custom,
         overrule=args.overrule,
         **{name: getattr(args, name) for name in CHOICES},
@@ -136,9 +128,8 @@ def _custom(texts: Sequence[str]) -> dict[str, Any]:
     from recsim_eval.core.plugins import Plugin
 
     form, loaded = "NAME=MODULE:FUNCTION, such as mine=my_module:function", {}
-    for name, target in options.by_name(
-        (x.partition("=")[::2] for x in texts), f"--custom {form}"
-    ).items():
+    targets = options.by_name((text.partition("=")[::2] for text in texts), f"--custom {form}")
+    for name, target in targets.items():
         try:
             plugin = Plugin(target=target, folder=str(Path.cwd()))
         except ValueError:

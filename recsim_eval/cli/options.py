@@ -22,14 +22,38 @@ if TYPE_CHECKING:
     from recsim_eval.config.document import Document
     from recsim_eval.results.base import BaseResult
 
+_Parser = argparse._ActionsContainer  # a parser, or a group of its options
 Result = TypeVar("Result", bound="BaseResult")
 
 GATE_CLOSED = 3
 
 
-def add_list(parser: argparse._ActionsContainer, flag: str, metavar: str, about: str) -> None:
+def add_list(
+    parser: _Parser, flag: str, metavar: str, about: str, *, required: bool = False
+) -> None:
     """An option that takes several values, and may be repeated."""
-    parser.add_argument(flag, action="extend", nargs="+", default=[], metavar=metavar, help=about)
+    parser.add_argument(
+        flag, action="extend", nargs="+", default=[], required=required, metavar=metavar, help=about
+    )
+
+
+def add_repeated(parser: _Parser, flag: str, metavar: str, about: str) -> None:
+    """An option that takes one value, and may be repeated."""
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=about)
+
+
+def add_number(parser: _Parser, flag: str, about: str, default: float | None = None) -> None:
+    about += "" if default is None else f" (default: {default:g})"
+    parser.add_argument(flag, type=float, default=default, metavar="X", help=about)
+
+
+def fraction(text: str) -> float:
+    """A number, which may be written as a percentage.
+
+    >>> fraction("0.9"), fraction("10%")
+    (0.9, 0.1)
+    """
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
 def by_name(pairs: Iterable[tuple[str, str]], usage: str) -> dict[str, str]:
@@ -138,12 +162,11 @@ def conclude(
 
 
 def add_column_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_repeated(
+        parser,
         "--column",
-        action="append",
-        default=[],
-        metavar="ROLE=HEADER",
-        help="the column that plays a role, such as user=customer_no, when its name is not "
+        "ROLE=HEADER",
+        "the column that plays a role, such as user=customer_no, when its name is not "
         "recognised; repeat for each role",
     )
 
@@ -170,28 +193,27 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--encoding", metavar="NAME", help="of text that is not UTF-8, such as shift_jis"
     )
-    group.add_argument(
+    add_repeated(
+        group,
         "--missing",
-        action="append",
-        dest="missing_marks",
-        metavar="[COLUMN=]MARK",
-        help="a mark for a missing value, such as ? or user_id=0; may be repeated",
+        "[COLUMN=]MARK",
+        "a mark for a missing value, such as ? or user_id=0; may be repeated",
     )
-    group.add_argument(
+    add_repeated(
+        group,
         "--where",
-        action="append",
-        metavar="COLUMN=VALUE",
-        help="keep only these rows, in each file that has the column; COLUMN!=VALUE drops them. "
+        "COLUMN=VALUE",
+        "keep only these rows, in each file that has the column; COLUMN!=VALUE drops them. "
         "Repeat a column to keep any of several values",
     )
 
 
 def reading_as_stated(args: argparse.Namespace) -> AbstractContextManager[None]:
     """Apply those options, if the command has them, to every file that the block reads."""
-    if "missing_marks" not in args:
+    if "missing" not in args:
         return reading()
     missing: dict[str, list[str]] = {}
-    for text in args.missing_marks or ():
+    for text in args.missing:
         column, equals, mark = text.partition("=")
         missing.setdefault(column if equals else EVERY_COLUMN, []).append(mark if equals else text)
     return reading(
@@ -217,12 +239,8 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="the folder to write (default: results/CONFIG)"
     )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="replace a setting, such as world.users=5000; may be repeated",
+    add_repeated(
+        parser, "--set", "KEY=VALUE", "replace a setting, such as world.users=5000; may be repeated"
     )
     parser.add_argument("--seed", metavar="N", help="the same as --set seed=N")
     parser.add_argument(
