@@ -1,6 +1,5 @@
 """The page of a forecast: each candidate's lift with NDCG beside it, the reasons and the checks."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -8,14 +7,13 @@ import pandas as pd
 from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.wording import OUTCOME_NAMES, chance
 from recsim_eval.report import marks
-from recsim_eval.report.cells import COUNT, LIFT, SHARE, heading, number
+from recsim_eval.report.cells import COUNT, LIFT, SHARE, Layout, figure, tables_of, text
 from recsim_eval.report.page import render_page
 from recsim_eval.report.parts import (
     Chart,
     Choice,
     Content,
-    Feed,
-    HtmlCell,
+    Dataset,
     HtmlTable,
     distinct,
     shorten,
@@ -25,8 +23,8 @@ from recsim_eval.results.contents import Contents
 
 _OF_OUTCOME = {"outcome": "outcome"}
 _ADVICE = {"test": marks.BLUE, "cannot tell": marks.GREY, "skip": marks.ORANGE}
+_USERS = {"new": "New users", "light": "Light users", "heavy": "Heavy users"}
 _SLATES = {"random": marks.ORANGE, "candidates": marks.BLUE}
-Layout = dict[str, Callable[[Any], HtmlCell]]
 
 
 def forecast_page(contents: Contents) -> str:
@@ -45,9 +43,8 @@ def forecast_page(contents: Contents) -> str:
         charts["track_record"] = _track_record(tables["track_record"])
     if len(tables.get("exploration", ())):
         charts["exploration"] = _exploration(tables["exploration"])
-    content = Content(
-        charts, _tables(contents, rows), {"outcome": Choice("Outcome", outcomes, "ctr")}
-    )
+    choices = {"outcome": Choice("Outcome", outcomes, "ctr")}
+    content = Content(charts, _tables(tables, rows), choices)
     version = contents.manifest["versions"]["recsim-eval"]
     return render_page("forecast.html", content, summary=summary, version=version)
 
@@ -68,7 +65,7 @@ def _lifts(rows: pd.DataFrame, control: str) -> Chart:
         f"Forecast lift in {word('outcome')}",
         f"Against {control}, with 95% intervals.",
         _by_candidate("Lift", marks.by_series(_ADVICE), "withheld"),
-        {"rows": Feed(frame, _OF_OUTCOME)},
+        {"rows": Dataset(frame, _OF_OUTCOME)},
     )
 
 
@@ -80,7 +77,7 @@ def _ndcg(rows: pd.DataFrame, depth: int) -> Chart:
         f"Change in NDCG@{depth}",
         "What an offline score would have said, paired by user, with 95% intervals.",
         _by_candidate("Change", colour, "no ranking to score"),
-        {"rows": Feed(frame, _OF_OUTCOME)},
+        {"rows": Dataset(frame, _OF_OUTCOME)},
     )
 
 
@@ -90,35 +87,24 @@ def _track_record(record: pd.DataFrame) -> Chart:
     points = record[["outcome", "candidate"]].assign(
         forecast=record["uncorrected_lift"], value=value, low=value - margin, high=value + margin
     )
-    x, y = (
-        marks.amount("forecast", "Forecast lift", "+.0%"),
-        marks.amount("value", "Observed lift", "+.0%"),
-    )
-    dot = {"type": "point", "filled": True, "size": 45, "opacity": 0.85, "color": marks.BLUE}
+    x = marks.amount("forecast", "Forecast lift", "+.0%")
+    y = marks.amount("value", "Observed lift", "+.0%")
+    diagonal = {"type": "line", "color": marks.GREY, "strokeDash": [4, 3]}
+    whisker = {"type": "rule", "opacity": 0.4, "color": marks.BLUE}
+    tooltip = marks.tips({"candidate": "Candidate"}, "Observed", "+.1%")
     spec = marks.layers(
         "points",
         320,
-        marks.layer(
-            {"type": "line", "color": marks.GREY, "strokeDash": [4, 3]},
-            x=x,
-            y=y | {"field": "forecast"},
-        ),
-        marks.layer(
-            {"type": "rule", "opacity": 0.4, "color": marks.BLUE},
-            x=x,
-            y=y | {"field": "low"},
-            y2={"field": "high"},
-        ),
-        marks.layer(
-            dot, x=x, y=y, tooltip=marks.tips({"candidate": "Candidate"}, "Observed", "+.1%")
-        ),
+        marks.layer(diagonal, x=x, y=y | {"field": "forecast"}),
+        marks.layer(whisker, x=x, y=y | {"field": "low"}, y2={"field": "high"}),
+        marks.layer(marks.dot(45, opacity=0.85, color=marks.BLUE), x=x, y=y, tooltip=tooltip),
     )
     return Chart(
         f"Past forecasts of {word('outcome')}, and what their tests found",
         "Each dot is a tested candidate, with the test's 95% interval. A right forecast lies on "
         "the dashed line.",
         spec,
-        {"points": Feed(points, _OF_OUTCOME)},
+        {"points": Dataset(points, _OF_OUTCOME)},
         "No past test has a result on this outcome.",
     )
 
@@ -127,7 +113,7 @@ def _exploration(plans: pd.DataFrame) -> Chart:
     frame = plans.assign(series=plans["slates"], lost=plans["cost"] * plans["days"])
     tooltip = [{"field": name} for name in ("slates", "share", "days")]
     dots = marks.layer(
-        {"type": "point", "filled": True, "size": 70, "opacity": 0.85},
+        marks.dot(70, opacity=0.85),
         x=marks.amount("lost", "Clicks lost, in days' worth"),
         y=marks.amount("resolvable_lift", "Smallest lift resolved", ".1%"),
         color=marks.by_series(_SLATES),
@@ -137,75 +123,56 @@ def _exploration(plans: pd.DataFrame) -> Chart:
         "What each plan would cost, and what it would resolve",
         "Each dot is a plan. Lower and further left is better.",
         marks.layers("plans", 280, dots),
-        {"plans": Feed(frame, {})},
+        {"plans": Dataset(frame, {})},
     )
 
 
-def _tables(contents: Contents, rows: pd.DataFrame) -> dict[str, list[HtmlTable]]:
-    def text(column: str) -> Callable[[Any], HtmlCell]:
-        return lambda row: HtmlCell(str(row[column]))
+def _tables(tables: dict[str, pd.DataFrame], rows: pd.DataFrame) -> dict[str, list[HtmlTable]]:
+    def laid_out(frame: pd.DataFrame | None, layout: Layout) -> list[HtmlTable]:
+        if frame is None:
+            return []
+        return (
+            tables_of(frame, layout, "outcome") if "outcome" in frame else tables_of(frame, layout)
+        )
 
-    def figure(form: Callable[[float], str], *columns: str) -> Callable[[Any], HtmlCell]:
-        return lambda row: number(form, *(row.get(column) for column in columns))
-
-    tables, name = contents.tables, {"Candidate": text("candidate")}
+    lift = figure(LIFT, "lift", "low", "high")
+    forecast = {
+        "Candidate": text("candidate"),
+        "Advice": text("advice"),
+        "Lift": lift,
+        "Chance of being better": figure(chance, "chance_better"),
+        "Change in NDCG": figure(LIFT, "ndcg_lift", "ndcg_low", "ndcg_high"),
+        "Days needed": figure(COUNT, "days_needed"),
+        "Users needed": figure(COUNT, "users_needed"),
+    }
     parts = tables["reasons"].pivot_table("lift", ["outcome", "candidate"], "part", sort=False)
-    checks = tables["checks"].sort_values("status", key=lambda x: x == "passed", kind="stable")
-    users = {"new": "New users", "light": "Light users", "heavy": "Heavy users"}
-    layouts: dict[str, tuple[pd.DataFrame | None, Layout]] = {
-        "forecast": (
-            rows,
-            name | {
-                "Advice": text("advice"),
-                "Lift": figure(LIFT, "lift", "low", "high"),
-                "Chance of being better": figure(chance, "chance_better"),
-                "Change in NDCG": figure(LIFT, "ndcg_lift", "ndcg_low", "ndcg_high"),
-                "Days needed": figure(COUNT, "days_needed"),
-                "Users needed": figure(COUNT, "users_needed"),
-            },
-        ),
-        "reasons": (
-            rows.join(parts, on=["outcome", "candidate"], how="inner") if len(parts) else None,
-            name
-            | {"Lift": figure(LIFT, "uncorrected_lift")}
-            | {users.get(part, part.capitalize()): figure(LIFT, part) for part in map(str, parts)},
-        ),
-        "assumptions": (
-            tables.get("assumptions"),
-            name | {
-                "Clicks follow": text("assumption"),
-                "Lift": figure(LIFT, "lift", "low", "high"),
-                "Advice": text("advice"),
-            },
-        ),
-        "exploration": (
-            tables.get("exploration"),
-            {
-                "Slates": text("slates"),
-                "Share of traffic": figure(SHARE, "share"),
-                "Days": figure(COUNT, "days"),
-                "Clicks lost": figure(SHARE, "cost"),
-                "Smallest lift resolved": figure(SHARE, "resolvable_lift"),
-            },
-        ),
-        "checks": (
-            checks,
-            {"Check": text("name"), "Result": text("status"), "Finding": text("detail")},
-        ),
-    }  # fmt: skip
-
-    return {key: _laid_out(frame, layout) for key, (frame, layout) in layouts.items()}
-
-
-def _laid_out(frame: pd.DataFrame | None, layout: Layout) -> list[HtmlTable]:
-    """A table for each outcome, if the frame has any."""
-
-    def table(rows: pd.DataFrame, when: dict[str, str]) -> HtmlTable:
-        cells = [[cell(row) for cell in layout.values()] for row in rows.to_dict("records")]
-        return HtmlTable(heading(*layout), cells, when)
-
-    if frame is None or frame.empty:
-        return []
-    if "outcome" not in frame:
-        return [table(frame, {})]
-    return [table(own, {"outcome": str(x)}) for x, own in frame.groupby("outcome", sort=False)]
+    with_parts = rows.join(parts, on=["outcome", "candidate"], how="inner") if len(parts) else None
+    reasons = {
+        "Candidate": text("candidate"),
+        "Lift": figure(LIFT, "uncorrected_lift"),
+        **{_USERS.get(part, part.capitalize()): figure(LIFT, part) for part in map(str, parts)},
+    }
+    assumptions = {
+        "Candidate": text("candidate"),
+        "Clicks follow": text("assumption"),
+        "Lift": lift,
+        "Advice": text("advice"),
+    }
+    exploration = {
+        "Slates": text("slates"),
+        "Share of traffic": figure(SHARE, "share"),
+        "Days": figure(COUNT, "days"),
+        "Clicks lost": figure(SHARE, "cost"),
+        "Smallest lift resolved": figure(SHARE, "resolvable_lift"),
+    }
+    checks = {"Check": text("name"), "Result": text("status"), "Finding": text("detail")}
+    failed_first = tables["checks"].sort_values(
+        "status", key=lambda x: x == "passed", kind="stable"
+    )
+    return {
+        "forecast": laid_out(rows, forecast),
+        "reasons": laid_out(with_parts, reasons),
+        "assumptions": laid_out(tables.get("assumptions"), assumptions),
+        "exploration": laid_out(tables.get("exploration"), exploration),
+        "checks": laid_out(failed_first, checks),
+    }

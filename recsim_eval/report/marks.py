@@ -56,6 +56,10 @@ def layer(mark: Json, **encoding: Json | list[Json]) -> Json:
     return {"mark": mark, "encoding": encoding}
 
 
+def dot(size: int, **looks: object) -> Json:
+    return {"type": "point", "filled": True, "size": size, **looks}
+
+
 def amount(field: str, title: str, form: str = "~r", zero: bool = False) -> Json:
     axis, scale = {"format": form}, {"zero": zero}
     return {"field": field, "type": "quantitative", "title": title, "axis": axis, "scale": scale}
@@ -143,10 +147,10 @@ def cut_off(interval: Json) -> None:
 def dots_and_whiskers(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> list[Json]:
     """A row for each estimate: `value` between `low` and `high`."""
     whisker = {"type": "rule", "strokeWidth": 2, "opacity": 0.55}
-    dot = {"type": "point", "filled": True, "size": 70, "opacity": 1}
+    point = dot(70, opacity=1)
     return [
         layer(whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y, color=colour),
-        layer(dot, x=x, y=y, color=colour, tooltip=tooltip),
+        layer(point, x=x, y=y, color=colour, tooltip=tooltip),
     ]
 
 
@@ -165,10 +169,10 @@ def paired(x: Json, paints: Mapping[str, Json], form: str) -> list[Json]:
     tooltip = tips({"label": "Candidate", "series": "Source"}, "Value", form)
     parts = []
     for (series, paint), offset in zip(paints.items(), (-5, 5), strict=True):
-        whisker, dot = dots_and_whiskers(x, rows(), paint, tooltip)
-        dot["encoding"]["shape"] = shape
-        hollow_if("rough", dot)
-        for part in (whisker, dot):
+        whisker, point = dots_and_whiskers(x, rows(), paint, tooltip)
+        point["encoding"]["shape"] = shape
+        hollow_if("rough", point)
+        for part in (whisker, point):
             part["mark"]["yOffset"] = offset
             part["encoding"]["opacity"] = FADE
             parts.append(part | {"transform": [{"filter": {"field": "series", "equal": series}}]})
@@ -186,11 +190,11 @@ def in_words(text: str, y: Json) -> Json:
 def line_and_band(x: Json, y: Json, colour: Json, tooltip: list[Json]) -> list[Json]:
     """A curve of `value`, with a band from `low` to `high`."""
     band = {"type": "area", "opacity": 0.13}
-    dot = {"type": "point", "filled": True, "size": 34, "opacity": 1}
+    point = dot(34, opacity=1)
     return [
         layer(band, x=x, y=y | {"field": "low"}, y2={"field": "high"}, color=colour),
         layer({"type": "line", "strokeWidth": 2}, x=x, y=y, color=colour),
-        layer(dot, x=x, y=y, color=colour, tooltip=tooltip),
+        layer(point, x=x, y=y, color=colour, tooltip=tooltip),
     ]
 
 
@@ -213,14 +217,14 @@ def scatter(styles: Mapping[str, Style], x_title: str, y_title: str, height: int
         {"field": "y", "type": "quantitative", "title": "Up", "format": ".4~r"},
     ]
     whisker = {"type": "rule", "strokeWidth": 1.3, "strokeOpacity": 0.45}
-    dot = {"type": "point", "filled": True, "size": 130, "stroke": "white", "strokeWidth": 0.8}
+    point = dot(130, stroke="white", strokeWidth=0.8)
     faded = {"color": colour, "opacity": FADE}
     return layers(
         "x",
         height,
         layer(whisker, x=x | {"field": "low"}, x2={"field": "high"}, y=y, **faded),
         layer(whisker, x=x, y=y | {"field": "y_low"}, y2={"field": "y_high"}, **faded),
-        layer(dot, x=x, y=y, shape=shape, tooltip=tooltip, **faded),
+        layer(point, x=x, y=y, shape=shape, tooltip=tooltip, **faded),
         transform=joined("y", {"value": "y", "low": "y_low", "high": "y_high"}),
     )
 

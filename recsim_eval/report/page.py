@@ -152,14 +152,16 @@ def _page(results: Contents, content: Content) -> str:
 
 def _payload(content: Content, views: Views) -> Markup:
     """The charts, for the page's script. A frame that several charts draw is stored once."""
-    frames = {
-        id(f.frame): f.frame for chart in content.charts.values() for f in chart.feeds.values()
-    }
+    every = (dataset for chart in content.charts.values() for dataset in chart.datasets.values())
+    frames = {id(dataset.frame): dataset.frame for dataset in every}
     position = {key: index for index, key in enumerate(frames)}
 
     def described(chart: Chart) -> Json:
-        feeds = {k: f._asdict() | {"frame": position[id(f.frame)]} for k, f in chart.feeds.items()}
-        return vars(chart) | {"feeds": feeds}
+        datasets = {
+            name: dataset._asdict() | {"frame": position[id(dataset.frame)]}
+            for name, dataset in chart.datasets.items()
+        }
+        return vars(chart) | {"datasets": datasets}
 
     payload = {
         "theme": THEME,

@@ -36,7 +36,7 @@ _RESERVED = (
 Json = dict[str, Any]
 
 # Users' text reaches a chart with its control characters spelt out, so it cannot hold this mark.
-_WORD = re.compile("\x01(\\w+)\x01")
+WORD = re.compile("\x01(\\w+)\x01")
 
 
 class Style(NamedTuple):
@@ -97,19 +97,6 @@ def word(choice: str) -> str:
     return f"\x01{choice}\x01"
 
 
-def fill_words(value: Any, words: Mapping[str, str]) -> Any:
-    """Replace each `word` in plain data.
-
-    >>> fill_words({"title": [f"True {word('outcome')}"]}, {"outcome": "CTR"})
-    {'title': ['True CTR']}
-    """
-    if isinstance(value, dict):
-        return {key: fill_words(inner, words) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [fill_words(inner, words) for inner in value]
-    return _WORD.sub(lambda found: words[found[1]], value) if isinstance(value, str) else value
-
-
 class Choice(NamedTuple):
     """A selector."""
 
@@ -122,7 +109,7 @@ class Choice(NamedTuple):
     follows: str = ""  # a choice whose value it takes where it can, and its default elsewhere
 
 
-class Feed(NamedTuple):
+class Dataset(NamedTuple):
     """The rows that a chart may draw. `where` maps columns to the choices that they must equal."""
 
     frame: pd.DataFrame
@@ -134,8 +121,8 @@ class Feed(NamedTuple):
 class Chart:
     title: str
     caption: str
-    spec: Json  # Vega-Lite, with a named data set for each feed
-    feeds: Mapping[str, Feed]
+    spec: Json  # Vega-Lite, which refers to the datasets by name
+    datasets: Mapping[str, Dataset]
     empty: str = "There is nothing to draw."
     keyed: bool = False  # its only legend is the candidates', which the page draws by itself
 

@@ -9,7 +9,7 @@ import altair
 
 from recsim_eval.core.errors import InputError, suggest
 from recsim_eval.report.marks import THEME
-from recsim_eval.report.parts import Chart, Content, Feed, Json, fill_words
+from recsim_eval.report.parts import WORD, Chart, Content, Dataset, Json
 
 _WIDTH = 520
 _CAPTION_LENGTH = 96
@@ -22,19 +22,18 @@ def single_chart(content: Content, name: str, wanted: Mapping[str, Any]) -> alta
     chart = content.charts[name]
     chosen = _chosen(content, name, {k: v for k, v in wanted.items() if v is not None})
     words = {choice: content.choices[choice].options[value] for choice, value in chosen.items()}
-    datasets = {key: _rows(feed, chosen) for key, feed in chart.feeds.items()}
-    if not all(datasets[key] or feed.optional for key, feed in chart.feeds.items()):
-        raise InputError(fill_words(chart.empty, words))
-    spec = fill_words(chart.spec, words) | {"title": _title(chart, words), "width": _WIDTH}
+    rows = {key: _rows(dataset, chosen) for key, dataset in chart.datasets.items()}
+    if not all(rows[key] or dataset.optional for key, dataset in chart.datasets.items()):
+        raise InputError(_fill_words(chart.empty, words))
+    spec = _fill_words(chart.spec, words) | {"title": _title(chart, words), "width": _WIDTH}
     drawn = altair.LayerChart.from_dict(spec | {"config": THEME})
-    drawn.datasets = datasets  # Altair would check each row against its schema
+    drawn.datasets = rows  # Altair would check each row against its schema
     return drawn
 
 
 def _chosen(content: Content, name: str, wanted: Mapping[str, Any]) -> dict[str, str]:
-    used = [
-        choice for feed in content.charts[name].feeds.values() for choice in feed.where.values()
-    ]
+    datasets = content.charts[name].datasets.values()
+    used = [choice for dataset in datasets for choice in dataset.where.values()]
     arguments = {content.choices[key].argument or key: key for key in used}
     chosen = {key: choice.default for key, choice in content.choices.items()}
     for argument, value in wanted.items():
@@ -50,14 +49,28 @@ def _chosen(content: Content, name: str, wanted: Mapping[str, Any]) -> dict[str,
     return chosen
 
 
-def _rows(feed: Feed, chosen: Mapping[str, str]) -> list[Json]:
-    frame = feed.frame
-    for column, choice in feed.where.items():
+def _rows(dataset: Dataset, chosen: Mapping[str, str]) -> list[Json]:
+    frame = dataset.frame
+    for column, choice in dataset.where.items():
         frame = frame[frame[column] == chosen[choice]]
     rows: list[Json] = json.loads(frame.to_json(orient="records", double_precision=15))
     return rows
 
 
 def _title(chart: Chart, words: Mapping[str, str]) -> Json:
-    caption = textwrap.wrap(fill_words(chart.caption, words), _CAPTION_LENGTH)
-    return {"text": fill_words(chart.title, words), "subtitle": caption}
+    caption = textwrap.wrap(_fill_words(chart.caption, words), _CAPTION_LENGTH)
+    return {"text": _fill_words(chart.title, words), "subtitle": caption}
+
+
+def _fill_words(value: Any, words: Mapping[str, str]) -> Any:
+    """Replace each `word` in plain data.
+
+    >>> from recsim_eval.report.parts import word
+    >>> _fill_words({"title": [f"True {word('outcome')}"]}, {"outcome": "CTR"})
+    {'title': ['True CTR']}
+    """
+    if isinstance(value, dict):
+        return {key: _fill_words(inner, words) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_fill_words(inner, words) for inner in value]
+    return WORD.sub(lambda found: words[found[1]], value) if isinstance(value, str) else value

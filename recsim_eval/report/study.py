@@ -1,7 +1,7 @@
 """A study as the sections see it: its candidates, its metrics in plain words, and its means."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from math import ceil, inf
 from typing import Any, NamedTuple
 
@@ -44,7 +44,6 @@ _ROWS_OF_SINGLE_TESTS = 120
 _SINGLE_TESTS = 6
 
 MEAN = "mean"
-_Figures = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 class ListedMetric(NamedTuple):
@@ -258,39 +257,37 @@ class Study:
         self, table: pd.DataFrame, keys: Sequence[str], column: str, within: tuple[float, float]
     ) -> pd.DataFrame:
         """The figures of each of `tests`, told apart by `test`."""
-        return self._stack(
-            table,
-            lambda rows: self.mean(rows, keys, column, within),
-            lambda rows: own_interval(rows, keys, column),
-        )
+        alone = own_interval(self._single_tests(table), [*keys, "test"], column)
+        return self._with_mean(self.mean(table, keys, column, within), alone)
 
     def lifts(self, table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         """The lifts of each of `tests`, told apart by `test`."""
-        lifts = partial(mean_lifts, keys=keys, draws=self._draws)
-        return self._stack(table, lifts, lifts)
+        return self._with_mean(mean_lifts(table, keys, self._draws), self._own_lifts(table, keys))
 
     @cached_property
     def overall_lifts(self) -> pd.DataFrame:
         """As `lifts`, over the whole test and all its users. The means are the saved ones."""
         keys, saved = ["outcome", "source", "candidate"], self._saved("outcome", "truth", "abtest")
-        lifts = self._stack(
-            self.tables["online"],
-            lambda _: own_interval(saved, [*keys, "rough"], "lift"),
-            partial(mean_lifts, keys=keys, draws=self._draws),
-        )
+        means = own_interval(saved, [*keys, "rough"], "lift")
+        lifts = self._with_mean(means, self._own_lifts(self.tables["online"], keys))
         return lifts[lifts["candidate"] != self.control]
 
     def in_each_test(self, name: str) -> pd.DataFrame:
         """A table's rows once for each of `tests` that they are part of."""
-        return self._stack(self.tables[name], pd.DataFrame, pd.DataFrame)
+        return self._with_mean(self.tables[name], self._single_tests(self.tables[name]))
 
-    def _stack(self, table: pd.DataFrame, of_all: _Figures, of_one: _Figures) -> pd.DataFrame:
-        frames = (
-            of_all(table) if test == MEAN else of_one(table[table["replicate"] == int(test)])
-            for test in self.tests
-        )
-        named = (frame.assign(test=test) for frame, test in zip(frames, self.tests, strict=True))
-        return pd.concat(named, ignore_index=True)
+    def _single_tests(self, table: pd.DataFrame) -> pd.DataFrame:
+        rows = table[table["replicate"] < len(self.tests.keys() - {MEAN})]
+        return rows.assign(test=rows["replicate"].astype(str))
+
+    def _own_lifts(self, table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+        """Each single test's, as the mean of one world."""
+        rows = self._single_tests(table).assign(replicate=0)
+        return mean_lifts(rows, [*keys, "test"], self._draws)
+
+    def _with_mean(self, mean: pd.DataFrame, alone: pd.DataFrame) -> pd.DataFrame:
+        parts = [mean.assign(test=MEAN), alone] if MEAN in self.tests else [alone]
+        return pd.concat(parts, ignore_index=True)
 
     def _saved(self, measure: str, *sources: str) -> pd.DataFrame:
         means = self.tables["means"]

@@ -16,7 +16,7 @@ from recsim_eval.report.parts import (
     Chart,
     Choice,
     Content,
-    Feed,
+    Dataset,
     HtmlTable,
     Json,
     distinct,
@@ -89,7 +89,7 @@ def _scatter(tables: Mapping[str, pd.DataFrame], in_percent: Sequence[str]) -> C
     span = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}}
     tooltip = marks.tips({"test": "Test", "row": "Row"}, "Lift", ".3~r")
     tooltip.insert(2, {"field": "delta", "type": "quantitative", "format": ".3~r"})
-    dot = {"type": "point", "filled": True, "size": 45, "opacity": 0.85, "color": marks.INK}
+    dot = marks.dot(45, opacity=0.85, color=marks.INK)
     fitted = {"data": {"name": "curve"}}
     spec = marks.layers(
         "points",
@@ -107,8 +107,8 @@ def _scatter(tables: Mapping[str, pd.DataFrame], in_percent: Sequence[str]) -> C
         "expected true lift, and the band should hold the true lift of 95% of new treatments.",
         spec,
         {
-            "points": Feed(points, _OF_PAIR),
-            "curve": Feed(scaled(curves, ends), _OF_PAIR, optional=True),
+            "points": Dataset(points, _OF_PAIR),
+            "curve": Dataset(scaled(curves, ends), _OF_PAIR, optional=True),
         },
         "No treatment has both of these.",
     )
@@ -131,7 +131,7 @@ def _correlations(ranked: pd.DataFrame, metrics: Choice) -> Chart:
         f"How closely each metric follows {_OUTCOME}",
         "With 95% intervals. The verdict also allows for the number of metrics tried.",
         marks.layers("rows", {"step": 30}, marks.zero_line("x"), *dots),
-        {"rows": Feed(frame, _OF_OUTCOME)},
+        {"rows": Dataset(frame, _OF_OUTCOME)},
         "No metric could be judged.",
     )
 

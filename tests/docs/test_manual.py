@@ -71,7 +71,9 @@ def test_the_generated_reference_is_current():
 
 def test_the_schema_accepts_the_packaged_configs_and_catches_a_misspelling():
     schema = json.loads((ROOT / "docs/config.schema.json").read_text("utf-8"))
+    validator = jsonschema.validators.validator_for(schema)
+    validator.check_schema(schema)
     for name in packaged_configs():
-        jsonschema.validate(Document.read(name).data, schema)
+        validator(schema).validate(Document.read(name).data)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"logging": {"policy": {"epsilom": 0.1}}}, schema)
+        validator(schema).validate({"logging": {"policy": {"epsilom": 0.1}}})

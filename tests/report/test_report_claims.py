@@ -27,6 +27,10 @@ def results(saved):
 
 def text_of(results, folder):
     write_report(results, folder)
+    return text_in(folder)
+
+
+def text_in(folder):
     body = (folder / "report.html").read_text("utf-8").replace("<wbr>", "").partition("<body>")[2]
     return unescape(
         " ".join(re.sub(r"<[^>]*>", " ", body.partition("<details><summary>The config")[0]).split())
@@ -128,8 +132,9 @@ def test_the_first_screen_names_the_rung_and_explains_its_terms(results, tmp_pat
 
 
 @pytest.mark.parametrize("rung", ["twin", "matrix"])
-def test_a_world_of_real_people_describes_no_invented_tastes(results, tmp_path, rung):
-    assert "Hidden tastes" in text_of(results, tmp_path)
+def test_a_world_of_real_people_describes_no_invented_tastes(saved, tmp_path, rung):
+    assert "Hidden tastes" in text_in(saved("one"))
+    results = read_contents(saved("one"))
     results.config["world"][rung] = {"path": "people.csv"}
     results.summary["evidence"] = evidence(rung, ())
     world = text_of(results, tmp_path).partition("What does the simulation assume?")[2]

@@ -153,7 +153,7 @@ def test_a_calibrated_world_shows_its_checks_and_not_its_fitted_numbers(saved, t
 
 def test_estimators_that_were_given_the_true_bias_are_labelled(saved, tmp_path):
     results = read_contents(saved("usual"))
-    assert "snips (privileged)" not in page_of(results, tmp_path)
+    assert "snips (privileged)" not in (saved("usual") / "report.html").read_text("utf-8")
     results.config["offline"]["position_bias"] = "privileged"
     assert "snips (privileged)" in page_of(results, tmp_path)
 

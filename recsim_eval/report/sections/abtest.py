@@ -16,7 +16,7 @@ from recsim_eval.report.cells import (
     privileged,
     tables_of,
 )
-from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, word
+from recsim_eval.report.parts import Chart, Choice, Content, Dataset, HtmlCell, HtmlTable, word
 from recsim_eval.report.study import MEAN, Study
 from recsim_eval.studies.means import ESTIMATE
 
@@ -87,7 +87,7 @@ def _lifts(study: Study) -> Chart:
         f"Lift in {_OUTCOME} over {study.labels[study.control]}, {_TEST}",
         f"{study.test_intervals} {_ROUGH}",
         marks.layers("lifts", {"step": 30}, *parts),
-        {"lifts": Feed(frame.drop(columns="candidate"), {"outcome": "outcome", "test": "test"})},
+        {"lifts": Dataset(frame.drop(columns="candidate"), {"outcome": "outcome", "test": "test"})},
         f"No lift can be measured: the control has no {_OUTCOME} or too few to tell, "
         "or there is no other candidate.",
     )
@@ -106,20 +106,20 @@ def _retention(study: Study) -> Chart:
     dots["encoding"]["shape"] = marks.by_candidate(study.candidates, "shape")
     for part in (line, dots):
         part["encoding"]["opacity"] = marks.FADE
-    banded = Feed(frame, {"test": "test", "candidate": "banded"}, optional=True)
+    banded = Dataset(frame, {"test": "test", "candidate": "banded"}, optional=True)
     return Chart(
         f"Retention in each arm of the A/B test, {_TEST}",
         f"The band is for {word('banded')}. {study.test_intervals}",
         marks.layers("curves", 290, band, line, dots),
-        {"curves": Feed(frame, {"test": "test"}), "band": banded},
+        {"curves": Dataset(frame, {"test": "test"}), "band": banded},
         keyed=True,
     )
 
 
-def _of_one_arm(study: Study, name: str, key: str) -> Feed:
+def _of_one_arm(study: Study, name: str, key: str) -> Dataset:
     lifts = study.lifts(study.table(name), ["outcome", "candidate", key])
     frame = _plotted(study, lifts, list(_OF_ONE_ARM))
-    return Feed(frame.assign(place=pd.factorize(frame[key])[0]), _OF_ONE_ARM)
+    return Dataset(frame.assign(place=pd.factorize(frame[key])[0]), _OF_ONE_ARM)
 
 
 def _no_lift(study: Study) -> str:

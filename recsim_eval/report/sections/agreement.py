@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsim_eval.report import cells, marks
 from recsim_eval.report.cells import RATE, SHARE, TAU, figure, heading, tau_cell, with_ends
-from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, HtmlTable, Json, word
+from recsim_eval.report.parts import Chart, Content, Dataset, HtmlCell, HtmlTable, Json, word
 from recsim_eval.report.study import Study
 from recsim_eval.studies.means import own_interval
 
@@ -78,8 +78,8 @@ def _leaders(study: Study, table: pd.DataFrame) -> Chart:
         f"the best of each family, and the usual NDCG. {study.agreement_intervals}",
         spec,
         {
-            "taus": Feed(frame, {"outcome": "outcome"}),
-            "chosen": Feed(frame, {"outcome": "outcome", "metric": "metric"}, optional=True),
+            "taus": Dataset(frame, {"outcome": "outcome"}),
+            "chosen": Dataset(frame, {"outcome": "outcome", "metric": "metric"}, optional=True),
         },
         _CANNOT,
     )
@@ -120,7 +120,7 @@ def _filter(study: Study, table: pd.DataFrame, column: str, title: str) -> Chart
         f"{title}, shortlisting by {_METRIC}",
         study.agreement_intervals,
         marks.one_curve(marks.steps("top", "Candidates kept for the A/B test"), title, 210),
-        {"rows": Feed(frame, {"metric": "metric", "outcome": "outcome"})},
+        {"rows": Dataset(frame, {"metric": "metric", "outcome": "outcome"})},
         f"Too few candidates have {_METRIC} and differ on {_OUTCOME}.",
     )
 
@@ -149,8 +149,8 @@ def _ranks(study: Study) -> Chart:
         "values, among ordinary candidates. The online order is privileged.",
         _slopes(study),
         {
-            "offline": Feed(offline, {"metric": "metric"}),
-            "online": Feed(online, {"outcome": "outcome"}),
+            "offline": Dataset(offline, {"metric": "metric"}),
+            "online": Dataset(online, {"outcome": "outcome"}),
         },
         f"There is no order to compare: no ordinary candidates differ on {_METRIC}, "
         f"or none differ on {_OUTCOME}.",
@@ -188,7 +188,7 @@ def _slopes(study: Study) -> Json:
     )
     for x, field, text, align, shift, title in sides:
         words = {"type": "text", "align": align, "dx": shift, "fontSize": 12, "color": marks.INK}
-        dot = {"type": "point", "filled": True, "size": 110}
+        dot = marks.dot(110)
         limit = {"limit": {"expr": f"{side} - 12"}}
         at = y | {"field": field}
         head = marks.layer(
@@ -228,8 +228,8 @@ def _scores(study: Study) -> Chart:
             270,
         ),
         {
-            "x": Feed(study.plotted_scores, {"metric": "metric"}),
-            "y": Feed(study.labelled(study.truth), {"outcome": "outcome"}),
+            "x": Dataset(study.plotted_scores, {"metric": "metric"}),
+            "y": Dataset(study.labelled(study.truth), {"outcome": "outcome"}),
         },
         f"No candidate has both a score on {_METRIC} and a value of {_OUTCOME}.",
         keyed=True,

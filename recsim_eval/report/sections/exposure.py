@@ -9,7 +9,16 @@ import pandas as pd
 
 from recsim_eval.report import marks
 from recsim_eval.report.cells import COUNT, SHARE, Layout, figure, four_figures, tables_of
-from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Json, word
+from recsim_eval.report.parts import (
+    Chart,
+    Choice,
+    Content,
+    Dataset,
+    HtmlCell,
+    HtmlTable,
+    Json,
+    word,
+)
 from recsim_eval.report.sections.world import is_self_selected
 from recsim_eval.report.study import Study
 from recsim_eval.studies.means import ESTIMATE
@@ -76,8 +85,8 @@ def _curves(frame: pd.DataFrame, x: Json, y_title: str) -> Json:
 def _clicks_by_rank(study: Study) -> Chart:
     frame = study.mean(study.tables["clicks_by_rank"], ["rank"], "ctr", (0, 1))
     spec = marks.one_curve(marks.steps("rank", "Rank in the slate"), "Clicks per impression", 236)
-    feeds = {"rows": Feed(frame.dropna(subset="value"))}
-    return Chart("Clicks by rank", study.intervals, spec, feeds)
+    datasets = {"rows": Dataset(frame.dropna(subset="value"))}
+    return Chart("Clicks by rank", study.intervals, spec, datasets)
 
 
 def _position_bias(study: Study) -> Chart:
@@ -87,7 +96,7 @@ def _position_bias(study: Study) -> Chart:
     frame = _series(study, "clicks_by_rank", "rank", names, inf)
     spec = _curves(frame, marks.steps("rank", "Rank in the slate"), "Looks, relative to rank 1")
     title = "Position bias: how often each rank is looked at"
-    return Chart(title, study.intervals, spec, {"rows": Feed(frame)})
+    return Chart(title, study.intervals, spec, {"rows": Dataset(frame)})
 
 
 def _long_tail(study: Study) -> Chart:
@@ -102,7 +111,7 @@ def _long_tail(study: Study) -> Chart:
     x = marks.steps("decile", "Tenth of the catalogue, most clicked first")
     caption = study.intervals if study.worlds > 1 else "Shares of the one simulated log."
     return Chart(
-        "The long tail", caption, _curves(frame, x, "Share of the total"), {"rows": Feed(frame)}
+        "The long tail", caption, _curves(frame, x, "Share of the total"), {"rows": Dataset(frame)}
     )
 
 
@@ -117,7 +126,7 @@ def _concentration(study: Study) -> Chart:
     spec = _curves(
         frame, marks.steps("day", "Day of the log"), "On each user's first slate of the day"
     )
-    return Chart("Concentration over time", study.intervals, spec, {"rows": Feed(frame)})
+    return Chart("Concentration over time", study.intervals, spec, {"rows": Dataset(frame)})
 
 
 def _estimates(study: Study, table: pd.DataFrame) -> Chart:
@@ -141,7 +150,7 @@ def _estimates(study: Study, table: pd.DataFrame) -> Chart:
         f"A hollow dot came with a warning{often}. Only recommended forecasts a whole test: the "
         f"others hold users as they were in the log. {study.intervals} {marks.CUT_OFF}",
         marks.layers("rows", {"step": 22}, whiskers, dots),
-        {"rows": Feed(frame, {"candidate": "candidate", "reward": "reward"})},
+        {"rows": Dataset(frame, {"candidate": "candidate", "reward": "reward"})},
         f"The log gives no estimate of {word('reward')} for {word('candidate')}.",
     )
 

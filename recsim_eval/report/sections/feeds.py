@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsim_eval.report import marks
 from recsim_eval.report.cells import COUNT, RATE, Form, cells_by, heading, lift_cell, privileged
-from recsim_eval.report.parts import Chart, Content, Feed, HtmlCell, HtmlTable, Json
+from recsim_eval.report.parts import Chart, Content, Dataset, HtmlCell, HtmlTable, Json
 from recsim_eval.report.study import ScoreColumn, Study
 
 _TENTHS: Form = "{:,.1f}".format
@@ -41,7 +41,7 @@ def _curve(study: Study, table: pd.DataFrame, x: Json, column: str, title: str) 
     has_interval = study.worlds > 1 or f"{column}_low" in table
     caption = study.intervals if has_interval else "Shares of the one simulated log."
     spec = marks.one_curve(x, title)
-    return Chart(f"{title}, by the item's age", caption, spec, {"rows": Feed(frame)})
+    return Chart(f"{title}, by the item's age", caption, spec, {"rows": Dataset(frame)})
 
 
 def _cells(

@@ -9,7 +9,7 @@ import pandas as pd
 from recsim_eval.core.wording import CAUSE_NAMES, with_interval
 from recsim_eval.report import marks
 from recsim_eval.report.cells import CHANGE, TAU
-from recsim_eval.report.parts import Chart, Content, Feed, word
+from recsim_eval.report.parts import Chart, Content, Dataset, word
 from recsim_eval.report.study import Study, metric_choice
 
 # Each step's name, and the condition under which it scores the candidates.
@@ -115,7 +115,7 @@ def _waterfall(study: Study, table: pd.DataFrame) -> Chart:
         f"From {word('ladder')} to {study.true} {word('outcome')}, one cause at a time",
         f"Every step after the first is privileged. {study.agreement_intervals}{cut}",
         spec,
-        {"steps": Feed(frame, {"metric": "ladder", "outcome": "outcome"})},
+        {"steps": Dataset(frame, {"metric": "ladder", "outcome": "outcome"})},
         "There is no gap to explain: that takes two ordinary candidates that differ "
         f"on {word('outcome')}.",
     )

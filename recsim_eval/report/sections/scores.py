@@ -22,7 +22,16 @@ from recsim_eval.report.cells import (
     tables_of,
     text,
 )
-from recsim_eval.report.parts import Chart, Choice, Content, Feed, HtmlCell, HtmlTable, Varied, word
+from recsim_eval.report.parts import (
+    Chart,
+    Choice,
+    Content,
+    Dataset,
+    HtmlCell,
+    HtmlTable,
+    Varied,
+    word,
+)
 from recsim_eval.report.study import Cells, ScoreColumn, Study
 from recsim_eval.studies.means import ESTIMATE, own_interval
 
@@ -121,7 +130,10 @@ def _trade_off(study: Study, other: str) -> Chart:
         f"{other} against {word('metric')}",
         study.intervals,
         marks.scatter(study.candidates, word("metric"), other, 220),
-        {"x": Feed(scores, {"metric": "metric"}), "y": Feed(scores[scores["metric"] == other])},
+        {
+            "x": Dataset(scores, {"metric": "metric"}),
+            "y": Dataset(scores[scores["metric"] == other]),
+        },
         f"No candidate has both {other} and {word('metric')}.",
         keyed=True,
     )
@@ -234,6 +246,6 @@ def _reality_chart(study: Study, both: pd.DataFrame) -> Chart:
         f"{_METRIC} on the real log and on the simulated one",
         f"Real scores have 95% intervals over the log's users. Simulated: {study.intervals}",
         marks.layers("rows", {"step": 32}, *marks.paired(x, paints, ".4~r")),
-        {"rows": Feed(frame, {"metric": "metric"})},
+        {"rows": Dataset(frame, {"metric": "metric"})},
         "There is nothing to compare.",
     )

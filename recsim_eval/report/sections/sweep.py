@@ -16,7 +16,7 @@ from recsim_eval.report.parts import (
     Chart,
     Choice,
     Content,
-    Feed,
+    Dataset,
     HtmlCell,
     HtmlTable,
     Json,
@@ -45,6 +45,19 @@ _TITLES = (
 )  # fmt: skip
 _NONE, _NOT_SHOWN = HtmlCell("n/a"), HtmlCell("none shown")
 _FAILED = [HtmlCell("failed"), _NONE, MISSING, MISSING, MISSING, _NONE, _NONE]
+
+
+class _Series(NamedTuple):
+    label: str
+    expression: str  # Vega's, which gives that label for a row
+    colour: str
+
+
+_SERIES = {
+    "metric": _Series(_METRIC, "datum.name", marks.ORANGE),
+    "versus": _Series(f"versus {_VERSUS}", "'versus ' + datum.name", marks.BLUE),
+    "ceiling": _Series("Noise ceiling", "'Noise ceiling'", marks.GREY),
+}
 
 
 class Axis(NamedTuple):
@@ -145,55 +158,42 @@ def _charts(axes: list[Axis], table: pd.DataFrame, true: str) -> dict[str, Chart
         return frame.assign(**{axis.choice: frame["cell"].map(axis.texts) for axis in axes})
 
     keys = ["cell", "outcome", "metric", "name"]
-    taus, regrets = figures(table, keys, "kendall_tau"), figures(table, keys, "regret")
-    ceilings = figures(table.drop_duplicates(keys[:2]), keys[:2], "noise_ceiling")
+    taus = dict.fromkeys(("metric", "versus"), figures(table, keys, "kendall_tau"))
+    taus["ceiling"] = figures(table.drop_duplicates(keys[:2]), keys[:2], "noise_ceiling")
+    regrets = dict.fromkeys(("metric", "versus"), figures(table, keys, "regret"))
     tau = marks.amount("value", "Agreement (Kendall's tau)", ".1f", zero=True)
     regret = marks.amount("value", f"Share of {_OUTCOME} lost", ".1~%", zero=True)
-    charts = {}
-    for axis in axes:
-        held = {other.choice: other.choice for other in axes if other is not axis}
-        charts[f"agreement:{axis.key}"] = _chart(
-            f"Agreement with {true} {_OUTCOME}", axes, axis, tau, _feeds(taus, held, ceilings)
-        )
-        charts[f"regret:{axis.key}"] = _chart(
-            f"Regret in {_OUTCOME}", axes, axis, regret, _feeds(regrets, held, None)
-        )
-    return charts
-
-
-def _feeds(
-    frame: pd.DataFrame, held: dict[str, str], ceilings: pd.DataFrame | None
-) -> dict[str, Feed]:
-    where = held | {"outcome": "outcome"}
-    feeds = {
-        "metric": Feed(frame, where | {"metric": "metric"}),
-        "versus": Feed(frame, where | {"metric": "versus"}, optional=True),
+    kinds = {
+        "agreement": (f"Agreement with {true} {_OUTCOME}", tau, taus),
+        "regret": (f"Regret in {_OUTCOME}", regret, regrets),
     }
-    return feeds if ceilings is None else feeds | {"ceiling": Feed(ceilings, where, optional=True)}
-
-
-def _chart(title: str, axes: list[Axis], axis: Axis, y: Json, feeds: dict[str, Feed]) -> Chart:
-    names = {"metric": _METRIC, "versus": f"versus {_VERSUS}", "ceiling": "Noise ceiling"}
-    paints = {"metric": marks.ORANGE, "versus": marks.BLUE, "ceiling": marks.GREY}
-    series = {
-        "metric": "datum.name",
-        "versus": "'versus ' + datum.name",
-        "ceiling": "'Noise ceiling'",
+    return {
+        f"{kind}:{axis.key}": _chart(axes, axis, *kinds[kind]) for axis in axes for kind in kinds
     }
-    colour = marks.by_series({names[feed]: paints[feed] for feed in feeds})
+
+
+def _chart(
+    axes: list[Axis], axis: Axis, title: str, y: Json, frames: dict[str, pd.DataFrame]
+) -> Chart:
+    """`frames` has the figures of each of the `_SERIES` that is drawn."""
+    others = [other for other in axes if other is not axis]
+    held = {other.choice: other.choice for other in others} | {"outcome": "outcome"}
+    colour = marks.by_series({_SERIES[name].label: _SERIES[name].colour for name in frames})
     tooltip = marks.tips({axis.choice: "Setting"}, "Value", ".3f")
-    parts = []
-    for index, feed in enumerate(feeds):
-        shift = 7 * index - 3.5 * (len(feeds) - 1)
-        transform = [{"calculate": series[feed], "as": "series"}, *_position(axis)]
+    parts, datasets = [], {}
+    for index, (name, frame) in enumerate(frames.items()):
+        where = held if name == "ceiling" else held | {"metric": name}
+        datasets[name] = Dataset(frame, where, optional=name != "metric")
+        shift = 7 * index - 3.5 * (len(frames) - 1)
+        transform = [{"calculate": _SERIES[name].expression, "as": "series"}, *_position(axis)]
         drawn = (partial(_along, axis) if axis.numeric else _by_row)(y, colour, tooltip, shift)
-        parts.append({"data": {"name": feed}, "transform": transform, "layer": drawn})
-    others = ", ".join(f"{o.key} = {word(o.choice)}" for o in axes if o is not axis)
+        parts.append({"data": {"name": name}, "transform": transform, "layer": drawn})
+    settings = ", ".join(f"{other.key} = {word(other.choice)}" for other in others)
     return Chart(
         f"{title}, by {axis.key}",
-        f"At {others}. " * bool(others) + _INTERVALS,
+        f"At {settings}. " * bool(others) + _INTERVALS,
         marks.layers("metric", 240 if axis.numeric else {"step": 44}, *parts),
-        feeds,
+        datasets,
         f"No cell with these settings can judge {_METRIC} on {_OUTCOME}.",
     )
 
@@ -217,7 +217,7 @@ def _along(axis: Axis, y: Json, colour: Json, tooltip: list[Json], shift: float)
     x["scale"] |= {} if wide else {"zero": False}
     x["axis"] = {"values": values, "format": ",.6~r", "labelOverlap": "greedy"}
     whisker = {"type": "rule", "strokeWidth": 1.5, "opacity": 0.5, "xOffset": shift}
-    dot = {"type": "point", "filled": True, "size": 60, "opacity": 1, "xOffset": shift}
+    dot = marks.dot(60, opacity=1, xOffset=shift)
     return [
         marks.layer(whisker, x=x, y=y | {"field": "low"}, y2={"field": "high"}, color=colour),
         marks.layer({"type": "line", "strokeWidth": 2, "xOffset": shift}, x=x, y=y, color=colour),

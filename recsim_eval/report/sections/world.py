@@ -15,7 +15,7 @@ _LARGEST_LISTING_BYTES = 50_000
 # What each part of the world stands for. Its settings are shown beside these words.
 _PARTS = {
     "attention": ("Attention", "How the chance of being looked at depends on rank."),
-    "tastes": ("Tastes", "Hidden tastes, shared within segments, and quirks of each user."),
+    "tastes": ("Tastes", "Hidden tastes, shared within segments, and pair effects (quirk)."),
     "catalogue": ("Catalogue", "Appeal, quality, price and ageing. What attracts may not satisfy."),
     "visits": ("Visits", "How often users come, and how much more often some do than others."),
     "arrivals": ("Arrivals", "The shares of users and of items that appear after the start."),
@@ -80,7 +80,7 @@ def section(results: Contents) -> Content:
 
 
 def is_self_selected(config: Json) -> bool:
-    """Whether the log is of people's own picks, so that no policy served it."""
+    """Whether the log is self-selected, so that no policy served it."""
     twin, logger = config["world"].get("twin"), config["logging"]["recommender"]
     return bool(twin) and logger["kind"] == "learnt" and "showings" not in twin["records"]
 
@@ -94,7 +94,7 @@ def _assumptions(config: Json) -> Iterator[tuple[str, str, str, tuple[str, ...]]
     yield "Size", "Later arrivals included.", size, ("world.users.", "world.items.")
     logging, source = config["logging"], "The deployed policy"
     if is_self_selected(config):
-        logging, source = {"days": logging["days"]}, "People's own picks"
+        logging, source = {"days": logging["days"]}, "People who choose for themselves"
     meaning = f"{source}, whose simulated log the candidates are judged on."
     yield "The log", meaning, _settings(logging), ("logging.",)
     yield (

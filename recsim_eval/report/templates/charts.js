@@ -16,13 +16,14 @@ function rowsOf({ frame, where }) {
     .map((row) => Object.fromEntries(columns.map(([name, column]) => [name, read(column, row)])));
 }
 
+const filled = (part) => JSON.stringify(part, (_, value) => (typeof value === "string" ? fill(value) : value));
+
 // The chart under the present choices, or null if it would be empty.
 function specOf(chart) {
-  const feeds = Object.entries(chart.feeds);
-  const datasets = Object.fromEntries(feeds.map(([name, feed]) => [name, rowsOf(feed)]));
-  if (feeds.some(([name, feed]) => !feed.optional && !datasets[name].length)) return null;
-  const spec = JSON.parse(JSON.stringify(chart.spec), (_, value) => (typeof value === "string" ? fill(value) : value));
-  return { ...spec, datasets, config: structuredClone(theme) };
+  const named = Object.entries(chart.datasets);
+  const datasets = Object.fromEntries(named.map(([name, dataset]) => [name, rowsOf(dataset)]));
+  if (named.some(([name, { optional }]) => !optional && !datasets[name].length)) return null;
+  return { ...JSON.parse(filled(chart.spec)), datasets, config: structuredClone(theme) };
 }
 
 const wrap = (text, letters) => text.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|\\S{${letters}}`, "g")) ?? [];
@@ -78,10 +79,12 @@ function showFocus() {
 async function draw(figure) {
   const chart = charts[figure.dataset.chart];
   const plot = figure.querySelector(".plot");
-  const [spec, width] = [specOf(chart), plot.clientWidth || USUAL_WIDTH];
-  const [title, caption, empty] = [chart.title, chart.caption, chart.empty].map(fill);
-  const latest = { signature: JSON.stringify([width, title, caption, empty, spec]) };
+  const width = plot.clientWidth || USUAL_WIDTH;
+  const chosen = Object.values(chart.datasets).flatMap(({ where }) => Object.values(where).map(valueOf));
+  const latest = { signature: JSON.stringify([width, chosen, filled(chart)]) };
   if (drawn.get(figure)?.signature === latest.signature) return drawn.get(figure).done;
+  const spec = specOf(chart);
+  const [title, caption, empty] = [chart.title, chart.caption, chart.empty].map(fill);
   drawn.get(figure)?.view?.finalize();
   drawn.set(figure, latest);
   // The old picture keeps its words, and holds the page's height, until the new one is ready.
@@ -99,6 +102,7 @@ async function draw(figure) {
     latest.view = view;
     await view.signal("focus", pointedAt || pickedOut()).runAsync();
     show(holder);
+    await new Promise((resume) => setTimeout(resume)); // lets the browser paint, and take input
   });
   return latest.done;
 }

@@ -11,7 +11,6 @@ async function update() {
   const away = (figure) => (figure.closest("details:not([open])") ? Infinity : Math.abs(figure.getBoundingClientRect().top));
   for (const figure of all("[data-chart]").sort((a, b) => away(a) - away(b) || 0)) {
     await draw(figure);
-    await new Promise((resume) => setTimeout(resume));
     if (turn !== updates) return;
   }
   document.body.ariaBusy = "false";
