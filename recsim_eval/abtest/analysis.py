@@ -49,7 +49,7 @@ def note_columns(notes: Sequence[Sequence[Notice]]) -> Columns:
 
 
 def alpha_shares(days: Ints) -> Floats:
-    """The share of alpha that each day (from 1) may spend, in a test that is read every day.
+    """Alpha spending: the share that each day (from 1) may spend, in a test that is read daily.
 
     The same users return day after day, so the evidence does not grow by independent steps, as
     mixture likelihood-ratio tests assume. Giving each day its own share of alpha needs no such

@@ -155,7 +155,7 @@ def power(z: Floats, alpha: float) -> Floats:
 
 
 def exaggeration(z: Floats, alpha: float) -> Floats:
-    """The mean size of a significant estimate, over the size of the true effect.
+    """The type M error: the mean size of a significant estimate, over that of the true effect.
 
     >>> exaggeration(np.array([1.0, 2.8, 0.0]), 0.05).round(2)
     array([2.49, 1.13,  nan])

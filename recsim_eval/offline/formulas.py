@@ -23,8 +23,7 @@ from recsim_eval.core.estimate import (
     t_interval,
 )
 from recsim_eval.offline.conventions import Conventions
-from recsim_eval.offline.hits import Hits, by_user, share
-from recsim_eval.offline.system import System
+from recsim_eval.offline.system import Hits, System, by_user, share
 
 # A value per user, which is averaged. NaN leaves a user out.
 PerUser = Callable[[System, float], Floats]

@@ -11,14 +11,14 @@ from recsim_eval.core.jit import kernel
 from recsim_eval.core.protocols import Scorer
 from recsim_eval.core.ranking import score_pairs, user_blocks
 from recsim_eval.core.stream import Stream
-from recsim_eval.offline.hits import Judgements, places, share
+from recsim_eval.offline.system import Judgements, places, share
 
 
 @dataclass(frozen=True, eq=False)
 class Negatives:
     """`n` items drawn with replacement from those that a user could be shown and did not click.
 
-    Every candidate has the same luck. A tie goes to the lower item index, as it does in a list.
+    All candidates share the random numbers. A tie goes to the lower item index, as in a list.
     A rank has one distribution, whether it comes from a score for every item (`share_above`, then
     `ranks_from_shares`) or from scoring only what was drawn (`ranks_among_drawn`).
     """
@@ -46,17 +46,17 @@ class Negatives:
         """
         rank, below = np.ones(len(above), np.int64), np.ones(len(above))
         for nth in range(min(depth, self.n)):
-            luck = self.stream.uniform(self.answers.user, self.answers.item, nth)
-            below *= luck ** (1 / (self.n - nth))
+            uniforms = self.stream.uniform(self.answers.user, self.answers.item, nth)
+            below *= uniforms ** (1 / (self.n - nth))
             rank += 1 - below < above
         return rank
 
     def ranks_among_drawn(self, scorer: Scorer) -> Ints:
         """Each pair's rank among its negatives. A user's clicks share one draw."""
         answers, ranks = self.answers, np.ones(len(self.answers.user), np.int64)
-        contested = np.flatnonzero(self._pool_sizes[answers.user])
-        for block in user_blocks(len(contested), self.n):
-            pair = contested[block]
+        with_negatives = np.flatnonzero(self._pool_sizes[answers.user])
+        for block in user_blocks(len(with_negatives), self.n):
+            pair = with_negatives[block]
             users, row = np.unique(answers.user[pair], return_inverse=True)
             drawn, item = self.draw(users), answers.item[pair]
             asked = np.append(users[row], np.repeat(users, self.n)), np.append(item, drawn)
@@ -68,8 +68,8 @@ class Negatives:
 
     def draw(self, users: Ints) -> Ints:
         """(users, n) items: the nth of those allowed, stepping over the user's excluded ones."""
-        luck = self.stream.uniform(users[:, None], np.arange(self.n))
-        nth = (luck * self._pool_sizes[users, None]).astype(np.int64)
+        uniforms = self.stream.uniform(users[:, None], np.arange(self.n))
+        nth = (uniforms * self._pool_sizes[users, None]).astype(np.int64)
         start, gaps = users[:, None] * self.answers.n_items, self._gaps
         skipped = np.searchsorted(gaps, start + nth, "right") - np.searchsorted(gaps, start)
         items: Ints = np.flatnonzero(self.allowed)[nth + skipped]

@@ -25,13 +25,20 @@ from recsim_eval.core.replay import Replay
 from recsim_eval.core.stream import Stream
 from recsim_eval.offline.conventions import Conventions
 from recsim_eval.offline.formulas import ndcg, recall
-from recsim_eval.offline.hits import Judgements, places, share
 from recsim_eval.offline.negatives import Negatives
 from recsim_eval.offline.registry import METRICS, CustomMetric
 from recsim_eval.offline.scorecard import Scorecard, at_cutoffs, user_mean
 from recsim_eval.offline.spec import MetricSettings
 from recsim_eval.offline.splits import Split
-from recsim_eval.offline.system import Distance, HeldOutRatings, Holdout, System
+from recsim_eval.offline.system import (
+    Distance,
+    HeldOutRatings,
+    Holdout,
+    Judgements,
+    System,
+    places,
+    share,
+)
 
 
 class Ranked(NamedTuple):

@@ -16,9 +16,8 @@ from recsim_eval.core.estimate import (
     t_interval,
 )
 from recsim_eval.offline.formulas import Pooled, without_spread
-from recsim_eval.offline.hits import by_user
 from recsim_eval.offline.registry import Need, OfflineMetric
-from recsim_eval.offline.system import System
+from recsim_eval.offline.system import System, by_user
 
 
 class MetricAtK(NamedTuple):

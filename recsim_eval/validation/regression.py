@@ -222,7 +222,7 @@ def _predictive(grid: _Posterior, gain: float) -> tuple[Floats, Floats]:
 
 @cache
 def _uniforms() -> Floats:
-    """Three rows of evenly spread points, in place of luck: one sheet has one answer."""
+    """Three rows of Sobol points, in place of random numbers, so that a sheet has one answer."""
     return np.asarray(qmc.Sobol(3, scramble=False).random(_DRAWS).T + 0.5 / _DRAWS)
 
 

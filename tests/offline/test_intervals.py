@@ -5,8 +5,7 @@ import pytest
 
 from recsim_eval.offline import formulas
 from recsim_eval.offline.formulas import error_differences, rating_error
-from recsim_eval.offline.hits import Judgements, share
-from recsim_eval.offline.system import bands
+from recsim_eval.offline.system import Judgements, bands, share
 
 USERS, ITEMS = 200, 300
 APPEAL = 1 / np.arange(1, ITEMS + 1)

@@ -10,9 +10,9 @@ from scipy.stats import binom
 
 from recsim_eval.core.history import ItemSets
 from recsim_eval.core.stream import Stream
-from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.negatives import Negatives
 from recsim_eval.offline.registry import METRICS
+from recsim_eval.offline.system import Judgements
 
 N = 10_000
 # True ranks, then AP, NDCG and recall@10: exact, and expected under sampling.

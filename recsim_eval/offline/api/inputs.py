@@ -17,9 +17,8 @@ from recsim_eval.core.log import Log
 from recsim_eval.core.notices import warn
 from recsim_eval.offline.api import files
 from recsim_eval.offline.conventions import Conventions
-from recsim_eval.offline.hits import Judgements
 from recsim_eval.offline.spec import MetricSettings
-from recsim_eval.offline.system import HeldOutRatings, Holdout
+from recsim_eval.offline.system import HeldOutRatings, Holdout, Judgements
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.names import listed
 from recsim_eval.readers.ranked_lists import RankedRows, text_order

@@ -17,8 +17,7 @@ from recsim_eval.core.estimate import Z_95
 from recsim_eval.core.jit import helper, kernel
 from recsim_eval.offline.api.files import unusual_score
 from recsim_eval.offline.api.inputs import Run, Scoring
-from recsim_eval.offline.hits import Hits, Judgements, shuffled_hits
-from recsim_eval.offline.system import Holdout, System
+from recsim_eval.offline.system import Hits, Holdout, Judgements, System, shuffled_hits
 from recsim_eval.readers.ranked_lists import rising
 
 MAX_PLACES = 200_000_000
