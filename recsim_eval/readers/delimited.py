@@ -162,10 +162,10 @@ class _RowParser:
 
     def _has_odd_quotes(self, block: Array) -> bool:
         """Whether one does not close, or opens its cell after a space."""
-        quotes = np.flatnonzero(block == ord('"'))
-        spaced = quotes[(block[quotes - 1] == ord(" ")) & (quotes > 1)]
-        opens_a_cell = np.isin(block[spaced - 2], [ord("\n"), ord(self.dialect.delimiter)])
-        return bool(len(quotes) % 2 or opens_a_cell.any())
+        quotes = block == ord('"')
+        before_spaces = block[np.flatnonzero(quotes[2:] & (block[1:-1] == ord(" ")))]
+        opens_a_cell = np.isin(before_spaces, [ord("\n"), ord(self.dialect.delimiter)])
+        return bool(np.count_nonzero(quotes) % 2 or opens_a_cell.any())
 
     def _arrow_table(self, block: bytes, wanted: list[str]) -> pa.Table:
         names = [str(place) for place in range(self.width)]
@@ -187,7 +187,8 @@ class _RowParser:
     def _may_hold_other_rows(self, columns: list[pa.Array]) -> bool:
         """Whether some row is blank, or the header again, as far as these columns show."""
         odd = pa.array(["", "-", *(header.lower() for header in self.layout.headers), None])
-        for column in columns:
+        # A column of numbers or short labels settles it soonest.
+        for column in sorted(columns, key=lambda column: column.nbytes):
             bare = pc.ascii_lower(pc.ascii_trim_whitespace(column))
             if not flags(pc.is_in(bare, value_set=odd)).any():
                 return False

@@ -99,6 +99,11 @@ def line_ends(block: bytes) -> Ints:
     return np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
 
 
+def count_lines(block: bytes) -> int:
+    """Several times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
 class LineMap:
     """The line of the file on which each row starts."""
 

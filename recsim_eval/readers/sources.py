@@ -24,7 +24,15 @@ from recsim_eval.readers.delimited import open_delimited
 from recsim_eval.readers.json_lines import is_json, open_json
 from recsim_eval.readers.options import stated
 from recsim_eval.readers.parquet import open_parquet
-from recsim_eval.readers.sheet import HEAD_ROWS, Cells, Sheet, Wanted, from_python, line_ends, plain
+from recsim_eval.readers.sheet import (
+    HEAD_ROWS,
+    Cells,
+    Sheet,
+    Wanted,
+    count_lines,
+    from_python,
+    plain,
+)
 from recsim_eval.readers.workbooks import WORKBOOK_START, open_workbook
 
 Source = str | os.PathLike[str] | pd.DataFrame
@@ -168,7 +176,7 @@ def _unpacked(file: BufferedReader, label: str) -> Iterator[bytes]:
         if file.seekable():
             if _near_a_limit(stream.read(BLOCK_BYTES), file):
                 stream.seek(0)
-                for lines in accumulate(part.count(b"\n") for part in _chunks(stream, file, label)):
+                for lines in accumulate(map(count_lines, _chunks(stream, file, label))):
                     limits.ROWS.check(lines - 1, label)
             stream.seek(0)
         yield from _chunks(stream, file, label)
@@ -201,7 +209,7 @@ def _as_utf8(chunks: Iterator[bytes], label: str) -> Iterator[bytes]:
             if line == 1 and len(_CONTROL.findall(text[:4096])) > 2 + len(text[:4096]) // 25:
                 raise InputError(f"{label}:1: this is not {name.upper()} text. {_ENCODING}")
             yield (block := text.encode())
-            line += len(line_ends(block))
+            line += count_lines(block)
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += max(error.object.count(end, 0, error.start) for end in b"\n\r")
@@ -226,7 +234,7 @@ def _whole_lines(chunks: Iterator[bytes], label: str) -> Iterator[bytes]:
         else:
             limits.LINE_BYTES.check(length, f"{label}:{line}")
         block, rest = text[:end], text[end:]
-        line += len(line_ends(block))
+        line += count_lines(block)
         if block:
             yield block
     if rest:
