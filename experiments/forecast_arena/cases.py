@@ -23,6 +23,7 @@ TUNING = {
     "segments": ("segments", Site()),
     "tiring": ("kuairec", Site(tiring=0.1)),
     "popularity logger": ("kuairec", Site(logger=POPULAR, explore=0.15, stop=0.5)),
+    "tiring, repeats": ("kuairec", Site(tiring=0.2, repeats=True)),
 }
 HELD_OUT = {
     "films": ("movielens", Site(pace=3)),

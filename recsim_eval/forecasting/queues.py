@@ -123,9 +123,9 @@ def _in_twos(
 def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, Floats, Floats]:
     """The logger's exposure of each pair, from the user's recent impressions.
 
-    Absolute discounting of their counts sets a share aside for the pairs that the logger would show
-    and has not yet. The user's newest pairs, as they stood before they came up, stand for those,
-    and for whatever takes the place of an item that is clicked.
+    As in Good–Turing smoothing, the seldom shown pairs give up a share to those that the logger
+    would show and has not yet. They stand for those too, as they were before they came up. The
+    user's newest pairs stand for whatever takes the place of an item that is clicked.
     """
     held_out, log = site.held_out, site.held_out.whole
     latest = np.zeros(log.n_users, np.int64)
@@ -139,7 +139,8 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
     unit, item = np.divmod(keys, log.n_items)
     rank, stands_for = recent.rows.rank - 1, impressions_per_row(recent, log)
     exposure = np.bincount(pair, response.examination[rank] * stands_for)
-    discount = _discount(recent, first_row, site.clicked_leave) / count
+    unseen = _discount(recent, first_row, site.clicked_leave)
+    discount = np.minimum(unseen / np.mean(1 / count) / count**2, 1)
 
     now, since = (
         site.history(unit, item),
@@ -154,16 +155,16 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
         new, discount = own, np.ones(len(own))
 
     pace = np.append(exposure * (1 - discount) * np.where(gone, 1e-6, 1), exposure * discount)
-    first, unit = np.append(np.where(gone, new, own), new), np.tile(unit, 2)
+    first, unit = np.append(np.where(gone, new, own), own), np.tile(unit, 2)
     pace *= site.attention(response.examination).sum() / np.bincount(unit, pace)[unit]
-    history = np.vstack([np.where(gone[:, None], then[new], now), then[new]])
+    history = np.vstack([np.where(gone[:, None], then[new], now), then])
     items = np.column_stack([item[first], np.tile(item[new], 2)])
     histories = np.stack([history, np.tile(then[new], (2, 1))], axis=1)
     return unit, items, histories, np.minimum(pace, 1), np.maximum(pace, 1)
 
 
 def _discount(log: Log, first_rows: Ints, clicked_leave: bool) -> float:
-    """The one that foresees how many pairs are new in users' last slates, clicks aside."""
+    """The impressions to set aside per pair, as users' last slates show it, clicks aside."""
     order = np.argsort(log.slates.user, kind="stable")
     user, slates = log.slates.user[order], np.bincount(log.slates.user)
     ends = np.flatnonzero((np.diff(user, append=-1) != 0) & (slates[user] > 1))

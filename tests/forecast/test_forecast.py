@@ -32,6 +32,13 @@ def test_production_is_forecast_as_it_would_go_on_serving(site, ask):
     assert table.loc["production", "value"] == pytest.approx(site.true_ctr(site.logger), rel=0.1)
 
 
+def test_a_logger_that_repeats_clicked_items_is_forecast_to_keep_its_ctr():
+    rng, appeal = np.random.default_rng(2), np.linspace(2, -2, ITEMS) + np.zeros((USERS, 1))
+    own = make_site(0.08 * np.exp(appeal) * rng.uniform(0, 1.6, appeal.shape), appeal, repeats=True)
+    table = clicks(recsim_eval.forecast(own.log, {"uniform": "uniform"}, days=7))
+    assert table.loc["production", "value"] == pytest.approx(own.log["click"].mean(), rel=0.03)
+
+
 def test_uniform_has_no_lift_over_a_logger_that_was_uniform():
     liked = np.random.default_rng(0).random((USERS, ITEMS)) < np.linspace(0.02, 0.3, ITEMS)
     own = make_site(0.01 + 0.4 * liked, np.zeros(liked.shape))
