@@ -28,6 +28,7 @@ from recsim_eval.readers.logs import LOG_ROLES, read_log_with_notes
 from recsim_eval.readers.names import check_roles
 from recsim_eval.readers.table import Source
 from recsim_eval.results.folder import check_new_folder, fill_or_rescue, new_folder, paths_in
+from recsim_eval.studies.reaction import fit_reaction
 from recsim_eval.worlds.fitted import Check
 
 MOST_ROWS_OF_A_TWIN = 50_000_000
@@ -206,13 +207,14 @@ def _fit_twin(
     log, seed = opened.log, int(request.seed)
     pleased_from = pleased_threshold(log, request.pleased_from)
     twin = fit_twin(log, pleased_from, Stream.from_seed(seed).child("twin"), progress)
+    reaction = fit_reaction(twin.log, twin.logger, twin.slate_size) if twin.logger else None
     visitors = visitors_per_day(log, twin.form)
     settings = twins.study_settings(twin, folder_beside(out).name, seed, visitors)
     text = to_text(settings, [], TWIN_STYLE)
-    _save(out, text, request.force, lambda folder: twins.write_folder(twin, folder))
+    _save(out, text, request.force, lambda folder: twins.write_folder(twin, reaction, folder))
     for notice in twins.unconverged(twin):
         warn(notice.code, notice)
-    notes = [*opened.notes, *twins.what_was_learnt(twin)]
+    notes = [*opened.notes, *twins.what_was_learnt(twin, reaction)]
     return Calibration(text, notes, twins.assumptions(twin), out.absolute().parent)
 
 

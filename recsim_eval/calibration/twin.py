@@ -17,7 +17,7 @@ from recsim_eval.config.packaged import USUAL_CANDIDATES
 from recsim_eval.core.arrays import Floats
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.wording import listing, percent, span
-from recsim_eval.worlds.twin.folder import COVARIATES, About, write_twin
+from recsim_eval.worlds.twin.folder import COVARIATES, About, Reaction, write_twin
 
 _REPLICATES = 6
 _PAIRS = 20_000
@@ -28,7 +28,7 @@ _MECHANISMS = {
 }
 
 
-def write_folder(fit: TwinFit, folder: Path) -> None:
+def write_folder(fit: TwinFit, reaction: Reaction | None, folder: Path) -> None:
     held = {
         "showings": fit.form.impressions,
         "times": fit.form.times,
@@ -49,12 +49,14 @@ def write_folder(fit: TwinFit, folder: Path) -> None:
         assumed=assumptions(fit),
         copying=fit.copying.tolist(),
         pair_evidence=fit.evidence is not None,
+        reaction=reaction,
         r_hat={name: round(found.r_hat, 3) for name, found in fit.convergence.items()},
     )
     parts: dict[str, NamedTuple] = {"pace": fit.visit_rates}
     parts |= {COVARIATES[name]: covariates for name, covariates in fit.covariates.items()}
     parts |= {"evidence": fit.evidence} if fit.evidence else {}
     numbered: dict[str, Sequence[NamedTuple]] = {"interests": fit.topics, "habit": lists}
+    numbered["habit slates"] = fit.logger.slates if fit.logger else []
     for name, draws in (numbered | fit.utilities).items():
         parts |= {f"{name}.{index}": draw for index, draw in enumerate(draws)}
     write_twin(folder, about, fit.log, parts)
@@ -205,10 +207,10 @@ def unconverged(fit: TwinFit) -> list[Notice]:
     ]
 
 
-def what_was_learnt(fit: TwinFit) -> list[str]:
+def what_was_learnt(fit: TwinFit, reaction: Reaction | None) -> list[str]:
     """A figure is either counted in the log, or is the range of the twin's draws."""
     log = fit.log
-    learnt = list(_of_impressions(fit) if fit.logger else _of_choices(fit))
+    learnt = list(_of_impressions(fit, reaction) if fit.logger else _of_choices(fit))
     anything = "Of clicks on items shown at random," if fit.logger else "Of all items,"
     if fit.pleased_from is not None:
         ratings = log.responses.rating[~np.isnan(log.responses.rating)]
@@ -232,7 +234,7 @@ def what_was_learnt(fit: TwinFit) -> list[str]:
     return [*learnt, f"The fit {state}: R-hat is at most {r_hat:.2f}, after up to {sweeps} sweeps."]
 
 
-def _of_impressions(fit: TwinFit) -> Iterator[str]:
+def _of_impressions(fit: TwinFit, reaction: Reaction | None) -> Iterator[str]:
     assert fit.logger is not None
     policy, draws = fit.logger.policy, fit.utilities["attraction"]
     manner = "in order" if policy["kind"] == "epsilon_greedy" else "loosely"
@@ -242,6 +244,9 @@ def _of_impressions(fit: TwinFit) -> Iterator[str]:
         else f"Exposure: a ranker, whose lists were shown {manner}; "
         f"{percent(policy['epsilon'])} of slates look drawn at random."
     )
+    if reaction and reaction.weights:
+        models = listing(list(reaction.weights))
+        yield f"Retraining: that ranker follows the clicks, as {models} would."
     if days := fit.lifetime_days:
         arrived = np.count_nonzero(fit.log.catalogue.release_time > 0)
         lasting = (

@@ -59,6 +59,7 @@ class Oracle(Recommender):
 class Learnt(Recommender):
     """On a twin: whatever made its real log. As a candidate, the ranker as it stood at the end."""
 
+    READS_UNCLICKED_ROWS = True
     kind: Literal["learnt"] = "learnt"
 
     def make(self, fitter: Fitter) -> Model:

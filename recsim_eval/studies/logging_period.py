@@ -13,13 +13,13 @@ from recsim_eval.engine.deployment import LogSource, Production
 from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.base import Fitter, Recommender
 from recsim_eval.recommenders.outside import Learnt
-from recsim_eval.studies.precomputed import Listed, read_scores
+from recsim_eval.studies.learnt import learnt_ranker
+from recsim_eval.studies.precomputed import read_scores
 from recsim_eval.studies.scoring import naming
 from recsim_eval.studies.self_selection import SelfSelection
 from recsim_eval.worlds.build import draw_people
 from recsim_eval.worlds.oracles import OracleScorer
 from recsim_eval.worlds.population import Population
-from recsim_eval.worlds.spec import Twin
 
 
 def oracles_of(platform: Platform) -> Callable[[str], Scorer]:
@@ -55,17 +55,6 @@ def start_production(config: StudyConfig, stream: Stream) -> LogSource:
         refit, "logging.recommender", settings.recommender, stream.child("logger")
     )
     if twin:
-        trainer = partial(learnt_ranker, twin, settings.days)
+        trainer = partial(learnt_ranker, config)
     production.train(trainer, settings.warmup_days, settings.retrain_days)
     return production
-
-
-def learnt_ranker(twin: Twin, days: int, log: Log, platform: Platform) -> Model:
-    """The lists that the real ranker had at this point of the real log."""
-    from recsim_eval.worlds.twin.people import learnt_ranking
-
-    world = platform.world
-    merit, overall = learnt_ranking(
-        twin, platform.time, days, world.blank_log.catalogue, world.copy_of
-    )
-    return Listed(merit, overall - 1.0)

@@ -21,7 +21,8 @@ from recsim_eval.engine.platform import Platform
 from recsim_eval.recommenders.outside import Learnt
 from recsim_eval.studies import exposure
 from recsim_eval.studies.ladder import attributed_scores, ladder_scores, live_scores
-from recsim_eval.studies.logging_period import learnt_ranker, oracles_of, start_production
+from recsim_eval.studies.learnt import learnt_ranker
+from recsim_eval.studies.logging_period import oracles_of, start_production
 from recsim_eval.studies.online import OnlineStudy
 from recsim_eval.studies.scoring import OfflineStudy, Record, replicate_stream
 from recsim_eval.studies.simulation import try_to_save
@@ -138,8 +139,8 @@ def _until_the_fork(
     )
     online = OnlineStudy(trials, pool, tick)
     for name, spec in config.candidates.items():
-        twin = config.world.twin if isinstance(spec, Learnt) else None
-        offline.fit(name, spec, learnt_ranker(twin, days, log, platform) if twin else None)
+        is_learnt = config.world.twin and isinstance(spec, Learnt)
+        offline.fit(name, spec, learnt_ranker(config, log, platform) if is_learnt else None)
         online.add(name, offline.specs[name], offline.scorers[name])
         tick()
     # The longest task that is left, so it goes ahead of the forks.

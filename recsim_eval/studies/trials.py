@@ -21,7 +21,8 @@ from recsim_eval.policies.rule import SlateRule
 from recsim_eval.policies.spec import Greedy
 from recsim_eval.recommenders.base import Recommender
 from recsim_eval.recommenders.outside import Learnt
-from recsim_eval.studies.logging_period import learnt_ranker, refit
+from recsim_eval.studies.learnt import learnt_ranker
+from recsim_eval.studies.logging_period import refit
 from recsim_eval.studies.scoring import naming
 
 
@@ -125,19 +126,15 @@ class Trials:
 
     def _retrainings(self) -> dict[str, Retraining]:
         """Each arm refits on the whole log, and on the test's traffic that it may see."""
-        online, twin, stream = (
-            self.config.online,
-            self.config.world.twin,
-            self.stream.child("refit"),
-        )
+        online, stream = self.config.online, self.stream.child("refit")
         if self.past is None or online.retrain_days is None:
             return {}
         shared = MergedLog(self.past) if online.training_data == "shared" else None
         return {
             name: Retraining(
                 online.retrain_days,
-                partial(learnt_ranker, twin, self.config.logging.days)
-                if twin and isinstance(spec, Learnt)
+                partial(learnt_ranker, self.config)
+                if self.config.world.twin and isinstance(spec, Learnt)
                 else partial(refit, f"candidates.{name}", spec, stream),
                 shared or MergedLog(self.past),
             )

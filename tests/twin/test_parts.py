@@ -99,20 +99,23 @@ class Silent(OrderedLogit):
         return 0 * utility, 0 * utility
 
 
-def test_with_nothing_to_learn_the_sampler_keeps_to_its_prior():
+@pytest.mark.parametrize(("heavy_tails", "of_items"), [(False, 1), (True, 5 / 3)])
+def test_with_nothing_to_learn_the_sampler_keeps_to_its_prior(heavy_tails, of_items):
     user, item = np.indices((8, 10), np.int32).reshape(2, -1)
     log, rng = build_log({"user": user, "item": item}), np.random.default_rng(0)
     log.catalogue.category[:] = np.arange(10) % 3
-    sampler = UtilitySampler(log, Silent(user, item, item % 2, 2, 1), no_covariates(8, 10), 6, rng)
+    answers = Silent(user, item, item % 2, 2, 1)
+    sampler = UtilitySampler(log, answers, no_covariates(8, 10), 6, rng, heavy_tails)
     sampler.start()
     squares = []
-    for _ in range(600):
+    for _ in range(1000):
         sampler.sweep()
         draw = sampler.draw()
         parts = draw.slopes[0] / 3, draw.user_bias, draw.item_bias, draw.users, draw.items
         squares.append([np.mean(part**2) for part in parts])
     # Each deviation is half-normal, with a mean square of 1. An item adds its category's.
-    assert np.mean(squares, axis=0) == pytest.approx([1, 1, 2, 1, 2 / 6], rel=0.25)
+    # Student's t with 5 degrees of freedom has a variance of 5 / 3.
+    assert np.mean(squares, axis=0) == pytest.approx([1, 1, of_items + 1, 1, 2 / 6], rel=0.25)
 
 
 @pytest.mark.parametrize(("drift", "sweeps"), [(0, 40), (1, 300)])

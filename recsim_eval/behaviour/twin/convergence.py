@@ -14,6 +14,7 @@ CONVERGED_BELOW = 1.1
 UNUSABLE_ABOVE = 1.5  # the halves of the draws then differ by more than their own spread
 _STRIDES = (2, 2, 3, 4, 5, 6, 8, 12, 16, 24)  # sweeps between draws, in each round
 _SMALL_ROWS, _LARGE_ROWS = 50_000, 1_000_000
+_CHEAP_PAIR_SWEEPS = 36_000_000
 
 Draw_co = TypeVar("Draw_co", covariant=True)
 
@@ -37,11 +38,22 @@ class Convergence(NamedTuple):
 class Schedule(NamedTuple):
     draws: int
     rounds: int  # at most
+    least_rounds: int = 2
 
     @classmethod
     def for_rows(cls, rows: int) -> Self:
         """A small log's posterior is wide and slow to cross, and its sweeps are cheap."""
         return cls(10 if rows > _LARGE_ROWS else 20, 10 if rows < _SMALL_ROWS else 7)
+
+    def for_impressions(self, items: int, pairs: int) -> Self:
+        """With as many sweeps as there are items, if those are cheap.
+
+        Most items have few impressions, so how far they differ is learnt in small steps. A chain
+        that stops at its first good R-hat has often seen only one corner of that.
+        """
+        sweeps = np.cumsum(_STRIDES[:-1]) * self.draws // 2
+        least = int(np.count_nonzero(sweeps <= min(items, _CHEAP_PAIR_SWEEPS / pairs)))
+        return self._replace(rounds=max(self.rounds, least + 1), least_rounds=max(least, 2))
 
 
 def sample(
@@ -58,7 +70,9 @@ def sample(
             summaries.append(chain.summary())
         del draws[:-n]
         progress(1 - 0.6 ** (done + 1))
-        if len(draws) == n and (found := r_hat(np.array(summaries[-n:]))) < CONVERGED_BELOW:
+        if done + 1 < schedule.least_rounds:
+            continue
+        if (found := r_hat(np.array(summaries[-n:]))) < CONVERGED_BELOW:
             break
     return draws, Convergence(chain.sweeps, found)
 

@@ -25,6 +25,7 @@ _SWEEPS_TO_SCREEN, _WORTH_A_LOOK = 10, 2  # and standard errors
 _MOST_VISITS = 20  # times the mean; a bot would otherwise make most of the simulated traffic
 _PAIRS_FOR_FACTORS = 15  # of the typical pair's user and of its item
 _SHORTEST_SECONDS = 0.5
+_ENOUGH_EXPLORATION = 0.01  # of all slates
 
 Progress = Callable[[float], None]
 
@@ -119,7 +120,12 @@ def _sampler(
     rich = np.sqrt(np.bincount(user)[user] * np.bincount(item)[item]).mean() >= _PAIRS_FOR_FACTORS
     rich &= min(log.n_users, log.n_items) > FACTORS
     factors = FACTORS if rich and name != "conversion" else 0
-    return UtilitySampler(log, likelihood, covariates, factors, stream.child(name).generator())
+    rng = stream.child(name).generator()
+    # A ranker lives on its few best items, and a normal prior would pull just those down. Without
+    # random slates, though, a heavy tail would only invent hits among the items never shown.
+    explored = fit.logger is not None and np.mean(fit.logger.period < 0) >= _ENOUGH_EXPLORATION
+    heavy_tails = bool(explored) and name == "attraction"
+    return UtilitySampler(log, likelihood, covariates, factors, rng, heavy_tails)
 
 
 def _fit_choices(fit: TwinFit, stream: Stream, progress: Progress) -> Covariates:
@@ -152,10 +158,11 @@ def _fit_impressions(fit: TwinFit, stream: Stream, progress: Progress) -> Covari
         sampler.sweep()
         shape[:] = sampler.shape
     unclear = [name for name in on if not mechanisms.is_clear(shapes[:, on[name]], _WORTH_A_LOOK)]
+    schedule = fit.schedule.for_impressions(log.n_items, len(impressions.user))
     while True:
         switch_off(unclear)
         sampler.warm_up(4)
-        draws, fit.convergence["attraction"] = sample(sampler, fit.schedule, progress)
+        draws, fit.convergence["attraction"] = sample(sampler, schedule, progress)
         shapes = np.array([draw.shape for draw in draws])
         if not (unclear := [name for name in on if not mechanisms.is_clear(shapes[:, on[name]])]):
             break

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from recsim_eval.behaviour.twin.parts import Covariates, RankedLists, is_among
+from recsim_eval.behaviour.twin.parts import Covariates, RankedLists, RankedSlates, is_among
 from recsim_eval.behaviour.twin.real_log import pair_keys
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.log import Log
@@ -17,13 +17,18 @@ _AS_RARE_AS_RANDOM = 1.5  # times 1 / items
 _NEARLY_ALL, _NEARLY_FIXED = 0.98, 0.85
 _TEMPERATURES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 1.5, 2, 4)
 _EARLY_SHARE = 0.1
+_CLEAR = 1.5  # standard errors
+_EARLY, _FEWEST_RETURNING = 1 / 3, 20  # a share of the log's days, and users
 _PERSONAL = 1.5  # how much more a user's slates overlap each other than they do other users'
 
 
 class LoggingPolicy(NamedTuple):
     lists: list[RankedLists]  # one for each of equally long periods
+    slates: list[RankedSlates]  # the same
     policy: dict[str, Any]
     covariates: Covariates
+    period: Ints  # of each slate, or -1 if it was drawn at random
+    reorders: bool = False  # whether its rankings change over the log
 
 
 def learn_logging_policy(log: Log, slate_size: int, daily: bool = False) -> LoggingPolicy:
@@ -34,21 +39,31 @@ def learn_logging_policy(log: Log, slate_size: int, daily: bool = False) -> Logg
     at_random = _drawn_at_random(log, period, daily)
     epsilon, covariates = float(at_random.mean()), _first_impressions(log, at_random)
     if epsilon > _NEARLY_ALL:
-        return LoggingPolicy([_ranked_lists(log, None)], {"kind": "uniform"}, covariates)
-    ranked = log.select(~at_random)
+        lists = [_ranked_lists(log, period >= 0, None)]
+        slates, period = _slates_by_user(log, period >= 0), np.full(log.n_slates, -1)
+        return LoggingPolicy(lists, [slates], {"kind": "uniform"}, covariates, period)
+    ranked, period = log.select(~at_random), np.where(at_random, -1, period)
     own, others = (_overlap(ranked, by_user, daily) for by_user in (True, False))
     # A personal ranking says more of a user in another period than the crowd's does in this one.
     personal = own > _PERSONAL * others
-    always = _ranked_lists(ranked, None) if personal and not daily else None
-    lists = [
-        _ranked_lists(ranked.select(period[~at_random] == p), always) for p in range(n_periods)
-    ]
+    always = _ranked_lists(log, ~at_random, None) if personal and not daily else None
+    lists = [_ranked_lists(log, period == p, always) for p in range(n_periods)]
     if daily and not personal:  # one day's few slates for a user would be chance, and no ranking
         lists = [
             RankedLists(one.user[:0], one.item[:0], one.merit[:0], one.overall) for one in lists
         ]
     policy = {"epsilon": round(epsilon, 3)} | _looseness(ranked, own, slate_size)
-    return LoggingPolicy(lists, {"kind": policy.pop("kind"), **policy}, covariates)
+    listed = [
+        _slates_by_user(log, (period == p) & (personal or not daily)) for p in range(n_periods)
+    ]
+    policy = {"kind": policy.pop("kind"), **policy}
+    return LoggingPolicy(lists, listed, policy, covariates, period, daily or _reorders(ranked, log))
+
+
+def _slates_by_user(log: Log, chosen: Bools) -> RankedSlates:
+    return RankedSlates(
+        np.bincount(log.slates.user[chosen], minlength=log.n_users).astype(np.int32)
+    )
 
 
 def _counted(keys: Ints) -> Ints:
@@ -80,28 +95,48 @@ def _drawn_at_random(log: Log, period: Ints, daily: bool) -> Bools:
     return np.asarray(chance > 0.5)
 
 
-def _ranked_lists(log: Log, always: RankedLists | None) -> RankedLists:
-    """A pair's merit is its impressions, weighted by rank, per slate that could have held it."""
-    weight, n_items = 1 / np.sqrt(log.rows.rank, dtype=float), log.n_items
-    keys, pair = np.unique(pair_keys(log), return_inverse=True)
-    user, item = keys // n_items, keys % n_items
-    slates = np.bincount(log.slates.user, minlength=log.n_users)
-    open_slates = slates[user].astype(float)
-    if log.exclude_clicked:
-        by_user, turn = np.argsort(log.slates.user, kind="stable"), np.empty(log.n_slates)
-        turn[by_user] = np.arange(log.n_slates) - np.repeat(np.cumsum(slates) - slates, slates)
-        open_slates[pair[log.clicks.row]] = turn[log.clicks.slate] + 1
-    shown = np.bincount(pair, weight, len(keys))
-    closed = np.bincount(item, slates[user] - open_slates, n_items)
-    overall: Floats = np.bincount(item, shown, n_items) / np.maximum(log.n_slates - closed, 1)
-    merit: Array = (shown + overall[item]) / (open_slates + 1)
-    if always is not None:
-        others = always.user.astype(np.int64) * n_items + always.item
-        unshown = ~is_among(others, keys)
-        keys = np.concatenate([keys, others[unshown]])
-        merit = np.concatenate([1 + merit, always.merit[unshown] / (1 + always.merit[unshown])])
-    ids = (keys // n_items).astype(np.int32), (keys % n_items).astype(np.int32)
-    return RankedLists(*ids, merit.astype(np.float32), overall.astype(np.float32))
+def merit_of_ranks(log: Log) -> Floats:
+    """What each row adds to its pair's merit."""
+    return 1 / np.sqrt(log.rows.rank, dtype=float)
+
+
+def _ranked_lists(log: Log, chosen: Bools, always: RankedLists | None) -> RankedLists:
+    """A pair's merit is its impressions in the `chosen` slates, per slate that could have held it.
+
+    The prior, of one slate, is the item's merit for everyone or else the pair's in `always`. It is
+    all that is known of a pair that a real click barred, and which a simulated user may yet see.
+    """
+    part, n_items = log.select(chosen), log.n_items
+    barred, open_slates = _barred_pairs(log, chosen)
+    known = always.user.astype(np.int64) * n_items + always.item if always else barred[:0]
+    keys, pair = np.unique(np.concatenate([pair_keys(part), barred, known]), return_inverse=True)
+    of_rows, of_barred, of_known = np.split(pair, np.cumsum([len(part), len(barred)]))
+    user, item = (codes.astype(np.int32) for codes in np.divmod(keys, n_items))
+    shown = np.bincount(of_rows, merit_of_ranks(part), len(keys))
+    slates = _slates_by_user(log, chosen).of_user[user]
+    closed = np.bincount(item[of_barred], slates[of_barred] - open_slates, n_items)
+    slates[of_barred] = open_slates
+    overall: Floats = np.bincount(item, shown, n_items) / np.maximum(part.n_slates - closed, 1)
+    prior = overall[item]
+    if always:
+        trend = overall[always.item] / np.maximum(always.overall[always.item], 1e-12)
+        prior[of_known] = always.merit * np.minimum(trend, 1)
+    merit: Array = ((shown + prior) / (slates + 1)).astype(np.float32)
+    kept = merit > 0
+    return RankedLists(user[kept], item[kept], merit[kept], overall.astype(np.float32))
+
+
+def _barred_pairs(log: Log, chosen: Bools) -> tuple[Ints, Ints]:
+    """The pairs that a click bars from some `chosen` slates, and how many came before that."""
+    if not log.exclude_clicked or not chosen.any():
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    clicks, slates = log.clicks, np.flatnonzero(chosen)
+    user = clicks.user[clicks.slate <= slates[-1]].astype(np.int64)
+    keys, first = np.unique(user * log.n_items + clicks.item[: len(user)], return_index=True)
+    turns = np.sort(log.slates.user[slates].astype(np.int64) * log.n_slates + slates)
+    start = user[first] * log.n_slates
+    until = np.searchsorted(turns, start + clicks.slate[first], side="right")
+    return keys, until - np.searchsorted(turns, start)
 
 
 def _overlap(log: Log, by_user: bool, daily: bool) -> float:
@@ -117,11 +152,34 @@ def _overlap(log: Log, by_user: bool, daily: bool) -> float:
         follows &= np.diff(np.floor(log.slates.time[order])) == 0
     following = np.full(log.n_slates, -1)
     following[order[:-1][follows]] = order[1:][follows]
-    asked = log.per_row(following)
-    kept = (asked >= 0) & ~log.rows.click
-    held = log.per_row(np.arange(log.n_slates)) * log.n_items + log.rows.item
-    found = is_among((asked * log.n_items + log.rows.item)[kept], np.sort(held))
+    found = _held_too(log, following, ~log.rows.click & log.per_row(following >= 0))
     return float(found.mean()) if len(found) else 1.0
+
+
+def _reorders(ranked: Log, log: Log) -> bool:
+    """Whether early slates' unclicked items are in late slates less often than in the next ones.
+
+    Under a fixed ranking they could only rise, as the items above them were clicked and left.
+    """
+    user, time, slate = ranked.slates.user, ranked.slates.time / log.end, np.arange(ranked.n_slates)
+    returning = np.intersect1d(user[time < _EARLY], user[time >= 1 - _EARLY])
+    if len(returning) < _FEWEST_RETURNING:  # then anyone's slates will do
+        user = np.zeros_like(user)
+    order, counts = np.argsort(user, kind="stable"), np.bincount(user)
+    last = (np.cumsum(counts) - 1)[user[order]]
+    soon, late = (np.empty_like(order) for _ in range(2))
+    soon[order] = order[np.minimum(slate + 1, last)]
+    late[order] = order[last - slate + last + 1 - counts[user[order]]]  # as far from the end
+    unclicked = ~is_among(pair_keys(ranked), np.unique(pair_keys(log)[log.rows.click]))
+    rows = unclicked & ranked.per_row((time[soon] < _EARLY) & (time[late] >= 1 - _EARLY))
+    lost = 1.0 * _held_too(ranked, soon, rows) - _held_too(ranked, late, rows)
+    return bool(lost.sum() > _CLEAR * np.sqrt(lost @ lost))
+
+
+def _held_too(log: Log, other: Ints, rows: Bools) -> Bools:
+    """For each of these rows, whether its item is also in its slate's `other`."""
+    held = log.per_row(np.arange(log.n_slates)) * log.n_items + log.rows.item
+    return is_among((log.per_row(other) * log.n_items + log.rows.item)[rows], np.sort(held))
 
 
 def _looseness(log: Log, overlap: float, slate_size: int) -> dict[str, Any]:

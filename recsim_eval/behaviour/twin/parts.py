@@ -74,6 +74,12 @@ class RankedLists(NamedTuple):
     overall: Floats
 
 
+class RankedSlates(NamedTuple):
+    """How much evidence lies behind one period's `RankedLists`."""
+
+    of_user: Ints  # the slates that their own list was learnt from
+
+
 class VisitRates(NamedTuple):
     """The gamma posterior of each user's visit rate, relative to the mean."""
 

@@ -8,6 +8,8 @@ lets a term vanish. Users, items, categories and the shared parameters take turn
 preconditioned Metropolis-adjusted Langevin step (Roberts and Rosenthal, 1998). The shared
 parameters move both with the terms held and with the terms carried along, since one way mixes well
 on rich data and the other on thin.
+
+Items' biases may have Student's t as their prior instead, as a gamma mixture of normals.
 """
 
 from dataclasses import dataclass
@@ -28,6 +30,7 @@ _SLOPES = 3
 _SLOPE_PRIOR = (3.0, 1.0, 1.0)  # standard deviations
 _SWEEPS_BEFORE_FACTORS, _SWEEPS_WITH_FACTORS = 6, 18
 _PAIRS_TO_MONITOR, _NEGLIGIBLE = 4000, (0.002, 0.01, 0.02)  # relative changes in the summary
+_DEGREES_OF_FREEDOM = 5
 # A step of 1 would be an independent draw, were the posterior normal with the assumed precision.
 _STEPS = (0.3, 1.3)
 
@@ -40,6 +43,7 @@ class _Block:
     owner: Ints  # of each pair
     partner: Ints  # of each pair: its item if the owners are users, and its user if not
     information: Floats  # (owners, 2): on a bias, and on a factor whose partners have variance 1
+    tightness: Floats  # each bias's prior precision, relative to its term's
 
 
 class _State(NamedTuple):
@@ -51,7 +55,10 @@ class _State(NamedTuple):
 
 
 class UtilitySampler:
-    """A `Chain`, once it has been started. `factors` is FACTORS or 0."""
+    """A `Chain`, once it has been started. `factors` is FACTORS or 0.
+
+    With `heavy_tails`, a few items may stand far out without the rest being taken to differ more.
+    """
 
     def __init__(
         self,
@@ -60,15 +67,17 @@ class UtilitySampler:
         covariates: Covariates,
         factors: int,
         rng: np.random.Generator,
+        heavy_tails: bool = False,
     ) -> None:
         self.sweeps, self._likelihood, self._rng = 0, likelihood, rng
+        self._heavy_tails = heavy_tails
         self._covariates, self._factors, self._with_factors = covariates, factors, False
         user, item, self._category = likelihood.user, likelihood.item, log.catalogue.category
         owners = [(log.n_users, user, item), (log.n_items, item, user)]
         if np.ptp(self._category):
             owners.append((self._category.max() + 1, self._category[item].astype(np.int32), user))
         self._blocks = [
-            _Block(np.zeros((n, _WIDTH), np.float32), owner, partner, np.zeros((n, 2), np.float32))
+            _Block(np.zeros((n, _WIDTH), "f"), owner, partner, np.zeros((n, 2), "f"), np.ones(n))
             for n, owner, partner in owners
         ]
         # The terms with a deviation to learn. That of users' factors is 1, which sets the scale.
@@ -180,12 +189,13 @@ class UtilitySampler:
             block.information[:] = np.where(
                 block.information, (block.information + found) / 2, found
             )
-        prior = np.ones(_WIDTH, np.float32)
+        prior = np.ones_like(block.values)
         for (own, part), deviation in zip(
             self._priors, self._shared[self._deviations], strict=True
         ):
             if own is block:
-                prior[part] = max(deviation, 1e-6) ** -2
+                prior[:, part] = max(deviation, 1e-6) ** -2
+        prior[:, 0] *= block.tightness
         columns = np.array([[1] + [0] * FACTORS, [0] + [size] * FACTORS], np.float32)
         precision = prior + block.information @ columns
         pairs, n = (block.owner, block.partner), len(precision)
@@ -202,10 +212,14 @@ class UtilitySampler:
         """Gibbs steps that leave every utility as it is."""
         rng, shared, blocks = self._rng, self._shared, self._blocks
         deviations = shared[self._deviations]
+        if self._heavy_tails:
+            squares = (blocks[1].values[:, 0] / max(deviations[1], 1e-6)) ** 2
+            drawn = rng.chisquare(_DEGREES_OF_FREEDOM + 1, len(squares))
+            blocks[1].tightness = drawn / (_DEGREES_OF_FREEDOM + squares)
         for term, (block, part) in enumerate(self._priors):
             if part.start and not self._with_factors:
                 continue
-            values = block.values[:, part]
+            values = block.values[:, part] * (1 if part.start else block.tightness[:, None] ** 0.5)
             tried = np.sqrt(np.sum(values**2, dtype=float) / rng.chisquare(max(values.size - 1, 1)))
             gain = (deviations[term] ** 2 - tried**2) * self._prior_precision[_SLOPES + term] / 2
             if tried > 0 and gain > np.log(rng.random()):
@@ -214,16 +228,18 @@ class UtilitySampler:
         of_item = self._covariates.item - self._centres[0]
         trades = [(0, term, np.ones(len(b.values))) for term, b in enumerate(blocks)]
         for place, term, column in [*trades, (1, 1, of_item)]:
-            bias, own = blocks[term].values[:, 0], deviations[term] ** -2
+            bias, own = blocks[term].values[:, 0], blocks[term].tightness / deviations[term] ** 2
             precision = self._prior_precision[place] + own * column @ column
             pull = self._prior_precision[place] * (shared[place] - self._prior_mean[place])
             shift = rng.normal((own * column @ bias - pull) / precision, precision**-0.5)
             shared[place] += shift
             bias -= shift * column
         if len(blocks) > 2:  # and each category's values against its items'
-            self._trade_with_categories(slice(0, 1), *deviations[1:3])
+            of_items = blocks[1].tightness / deviations[1] ** 2
+            self._trade_with_categories(slice(0, 1), of_items, deviations[2] ** -2)
             if self._with_factors:
-                self._trade_with_categories(slice(1, _WIDTH), *deviations[3:5])
+                of_items = np.full(len(of_items), deviations[3] ** -2)
+                self._trade_with_categories(slice(1, _WIDTH), of_items, deviations[4] ** -2)
         if self._with_factors:
             self._trade_factors()
 
@@ -231,12 +247,13 @@ class UtilitySampler:
         """What all of one side's factors share can stand in for the other side's biases."""
         rng, (users, items) = self._rng, (block.values for block in self._blocks[:2])
         of_biases, of_factors = np.split(self._shared[self._deviations], [len(self._blocks)])
-        sides = (users, 1, items, of_biases[1]), (items, of_factors[0], users, of_biases[0])
+        tight = [self._blocks[term].tightness / of_biases[term] ** 2 for term in (0, 1)]
+        sides = (users, 1, items, tight[1]), (items, of_factors[0], users, tight[0])
         for own, deviation, other, of_other in sides:
             partners = (self._of_items() if other is items else users)[:, 1:].astype(float)
-            precision = partners.T @ partners / of_other**2
+            precision = partners.T * of_other @ partners
             precision += np.eye(FACTORS) * len(own) / deviation**2
-            pull = other[:, 0] @ partners / of_other**2
+            pull = other[:, 0] * of_other @ partners
             pull -= np.ones(len(own)) @ own[:, 1:] / deviation**2
             noise = np.linalg.cholesky(precision) @ rng.standard_normal(FACTORS)
             shift = np.linalg.solve(precision, pull + noise)
@@ -251,11 +268,12 @@ class UtilitySampler:
             for block in self._blocks[1:]:
                 block.values[:, 1:] /= growth
 
-    def _trade_with_categories(self, part: slice, of_items: float, of_categories: float) -> None:
+    def _trade_with_categories(self, part: slice, of_items: Floats, of_categories: float) -> None:
+        """Given the prior precisions of both."""
         items, categories = (block.values[:, part] for block in self._blocks[1:])
-        sums = np.array([np.bincount(self._category, column) for column in items.T]).T
-        precision = np.bincount(self._category)[:, None] / of_items**2 + of_categories**-2
-        mean = (sums / of_items**2 - categories / of_categories**2) / precision
+        sums = np.array([np.bincount(self._category, of_items * column) for column in items.T]).T
+        precision = np.bincount(self._category, of_items)[:, None] + of_categories
+        mean = (sums - categories * of_categories) / precision
         shift = self._rng.normal(mean, precision**-0.5).astype(np.float32)
         categories += shift
         items -= shift[self._category]
@@ -331,7 +349,7 @@ def _propose(
     for own in range(len(values)):
         for j in range(_WIDTH):
             reach = step[own] / precision[own, j]
-            drift = reach * (slope[own, j] - prior[j] * values[own, j])
+            drift = reach * (slope[own, j] - prior[own, j] * values[own, j])
             slope[own, j] = drift + np.sqrt(reach * (np.float32(2) - step[own])) * noise[own, j]
     return slope
 
@@ -355,8 +373,8 @@ def _accept(
         uphill, correction = gain[own], 0.0
         for j in range(_WIDTH):
             reach, tried = step[own] / precision[own, j], values[own, j] + move[own, j]
-            back = move[own, j] + reach * (new_slope[own, j] - prior[j] * tried)
-            uphill -= prior[j] * move[own, j] * (tried + values[own, j]) / 2
+            back = move[own, j] + reach * (new_slope[own, j] - prior[own, j] * tried)
+            uphill -= prior[own, j] * move[own, j] * (tried + values[own, j]) / 2
             correction += (noise[own, j] ** 2 - back * back / (reach * (2 - step[own]))) / 2
         accepted[own] = uphill + correction > needed[own] or (uphill_suffices and uphill > 0)
         for j in range(_WIDTH if accepted[own] else 0):

@@ -41,6 +41,14 @@ _FILES = (_ARRAYS, _LOG, "slates.parquet", "items.parquet", "users.parquet")
 Part = TypeVar("Part", bound=tuple[Array, ...])
 
 
+class Reaction(BaseModel):
+    """How the learnt ranker follows clicks: as a weighted sum of some models' rankings does."""
+
+    weights: dict[str, float] = {}
+    by_place: list[float] = []  # the merit of each place in such a ranking
+    prior_slates: float = 1.0  # with this many, a user's own list counts as much as those models
+
+
 class About(BaseModel):
     """What a twin is, apart from its arrays."""
 
@@ -54,6 +62,7 @@ class About(BaseModel):
     assumed: list[str]
     copying: list[list[float]] = []  # each draw's strengths, for `choose_again`
     pair_evidence: bool = False  # whether likes are drawn given each pair's own impressions
+    reaction: Reaction | None = None  # of the learnt ranker; with none, no `RankedSlates` are kept
     r_hat: dict[str, float] = {}  # of each part's draws
 
 

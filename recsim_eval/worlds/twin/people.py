@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
 from scipy.special import expit, logit
 
 from recsim_eval.behaviour.twin.choices import (
@@ -18,7 +17,6 @@ from recsim_eval.behaviour.twin.choices import (
 from recsim_eval.behaviour.twin.parts import (
     Covariates,
     PairEvidence,
-    RankedLists,
     Topics,
     Utility,
     VisitRates,
@@ -26,7 +24,7 @@ from recsim_eval.behaviour.twin.parts import (
     products,
 )
 from recsim_eval.core.arrays import Bools, Floats, Ints
-from recsim_eval.core.log import Catalogue, Log, Responses, blank_log
+from recsim_eval.core.log import Log, Responses, blank_log
 from recsim_eval.core.stream import Stream
 from recsim_eval.worlds.population import People, draw_arrivals
 from recsim_eval.worlds.responses import LogOdds, Unchanging
@@ -182,27 +180,6 @@ def twin_people(spec: WorldSpec, twin: Twin, stream: Stream) -> People:
     activity = users.child("shape").generator().gamma(*responses.stored.part("pace", VisitRates))
     visits_per_day = spec.visits.per_day * np.maximum(activity, 1e-9)
     return People(known, visits_per_day, draw_arrivals(spec, users), responses)
-
-
-def learnt_ranking(
-    twin: Twin, time: float, days: float, catalogue: Catalogue, copy_of: Ints
-) -> tuple["csr_matrix[np.float64]", Floats]:
-    """The real ranker's merit for each pair that it showed, and for each item, at this time.
-
-    After the log's `days` it keeps its last lists. An item that copies a real one ranks as that
-    one did at the same age.
-    """
-    stored, n = StoredTwin.open(twin.location), len(copy_of)
-    about, release = stored.about, np.nan_to_num(catalogue.release_time, neginf=0, posinf=0)
-    elapsed = (time - release + release[copy_of]) / days
-    period = np.clip(elapsed * about.periods + 1e-6, 0, about.periods - 1).astype(int)
-    merit, overall = csr_matrix((about.users, n)), np.zeros(n)
-    for own in np.unique(period[catalogue.live(time)]):
-        lists = stored.part(f"habit.{own}", RankedLists)
-        real = csr_matrix((lists.merit, (lists.user, lists.item)), (about.users, about.items))
-        merit += real[:, copy_of] @ diags(1.0 * (period == own))
-        overall[period == own] = lists.overall[copy_of[period == own]]
-    return merit, overall
 
 
 def self_selected_log(spec: WorldSpec, source: Twin, days: float, stream: Stream) -> Log:
