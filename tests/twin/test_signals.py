@@ -55,6 +55,23 @@ def test_nothing_is_copied_where_nothing_goes_together(tmp_path):
     assert not np.any(StoredTwin.open(tmp_path / "twin.twin").about.copying)
 
 
+@pytest.mark.parametrize("taste", [0, 0.5])
+def test_long_histories_keep_tastes_that_are_finer_than_topics(taste, tmp_path):
+    rng, users, items, picks = np.random.default_rng(0), 400, 500, 40
+    utility = taste * rng.normal(size=(users, 10)) @ rng.normal(size=(10, items))
+    utility += rng.normal(size=items) + rng.gumbel(size=utility.shape)
+    item = np.argsort(-utility)[:, :picks].ravel()
+    rows = pd.DataFrame({"user": np.arange(users).repeat(picks), "item": item})
+    twin_of(rows, tmp_path / "twin.yaml")
+
+    def spread_of_overlaps(of):
+        chosen = pd.crosstab(of["user"], of["item"]).to_numpy(float)
+        return (chosen @ chosen.T)[np.triu_indices(users, 1)].std()
+
+    simulated = recsim_eval.simulate(tmp_path / "twin.yaml").to_pandas()
+    assert spread_of_overlaps(simulated) == pytest.approx(spread_of_overlaps(rows), rel=0.1)
+
+
 def test_chance_differences_in_popularity_are_not_taken_for_real_ones(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"user": np.arange(3000) // 15, "item": rng.integers(300, size=3000)})
@@ -101,8 +118,10 @@ def test_a_twin_of_a_feed_has_its_arrivals_its_ageing_and_its_time_spent(tmp_pat
     world = calibration.config["world"]
     assert world["catalogue"]["lifetime_days"] == LIFETIME
     assert {"intent", "repetition"}.isdisjoint(world)
+    assert "Retraining" not in " ".join(calibration.notes)
 
-    simulated = with_ids(recsim_eval.simulate(tmp_path / "twin.yaml"))
+    draws = (recsim_eval.simulate(tmp_path / "twin.yaml", overrides={"seed": s}) for s in range(8))
+    simulated = pd.concat(map(with_ids, draws), ignore_index=True)
     simulated = simulated.assign(day=simulated["time"] // 1, item=simulated["item"].astype(int))
     rows = rows.assign(day=(rows["time"] - START) // 86_400, time_spent=rows["watch_time"])
 

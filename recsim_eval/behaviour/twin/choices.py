@@ -29,6 +29,7 @@ _WINDOW = 8  # choices
 _URN_PRIOR = 12.0  # occurrences of an item, at a strength near 0
 _PLENTY = 20  # occurrences in an urn, or choices in a history
 _TRIES, _TRIES_TO_COPY = 200, 24
+_BANDS_APART = 3
 _CLEAR = 2.5  # standard errors
 _WORTH_SIMULATING, _WORTH_THAT_COST = 0.1, 0.5  # shares of the real statistic
 # Strengths are tuned to the end of a history, which is what a split holds out.
@@ -36,6 +37,7 @@ _LATE = 4
 _TRIAL, _GAINS = 0.4, (1, 1, 0.8, 0.6, 0.4)  # a strength, and the shares of a step that are taken
 _FEW_CHOICES = 20_000  # so that each statistic is simulated several times
 _BY_CHANCE = 1e-3
+_TRIAL_POWER, _HIGHEST_POWER = 1.5, 2.5
 
 
 class Choices(NamedTuple):
@@ -80,6 +82,11 @@ class Choices(NamedTuple):
     @property
     def n_items(self) -> int:
         return len(self.lifespan)
+
+    @property
+    def are_long(self) -> bool:
+        """Whether most choices are in long histories."""
+        return bool(np.median(np.diff(self.starts)[self.user]) > _PLENTY)
 
 
 def _lifespans(item: Ints, moment: Floats, n_items: int) -> Floats:
@@ -138,6 +145,47 @@ def choose_again(
     return Simulated(urns.item[n:], np.unique(liked[found >= 0]), copied)
 
 
+def sharpened(choices: Choices, draws: list[Topics], rng: np.random.Generator) -> list[Topics]:
+    """The draws, with topics that are distinct enough to keep long histories as alike as they are.
+
+    A few dozen topics blur finer tastes. Where that clearly shows, each item's leaning to its
+    topics is raised to a power, which is set by simulated moments. Histories are shuffled first, so
+    that only lasting preferences count.
+    """
+    if not choices.are_long:
+        return draws
+    shuffled, turns = np.argsort(choices.user + rng.random(len(choices.user))), cycle(draws[::-1])
+    repeats = 1 + 3 * (len(choices.item) < _FEW_CHOICES)
+
+    def alike(items: Ints) -> Floats:
+        return np.asarray(predictability(choices, items[shuffled])[:, NEAR_IN_SESSION:].sum(axis=1))
+
+    def simulated(power: float) -> Floats:
+        tried = (_to_the_power(next(turns), power) for _ in range(repeats))
+        logs = (choose_again(choices, topics, np.zeros(WAYS), rng).item for topics in tried)
+        return np.asarray(np.mean([alike(items) for items in logs], axis=0))
+
+    (real, real_variance), (found, variance) = alike(choices.item), simulated(1)
+    error = np.sqrt(real_variance + variance / repeats)
+    if real - found < _CLEAR * error or (gain := simulated(_TRIAL_POWER)[0] - found) < error:
+        return draws
+    power = min(1 + (_TRIAL_POWER - 1) * (real - found) / gain, _HIGHEST_POWER)
+    return [_to_the_power(topics, power) for topics in draws]
+
+
+def _to_the_power(topics: Topics, power: float) -> Topics:
+    """Items and topics keep their shares of all choices, by iterative proportional fitting."""
+    counts = np.bincount(topics.of_pick, minlength=topics.weights.shape[1]) + 0.5
+    of_topics = (counts / counts.sum()).astype(np.float32)
+    of_items = topics.weights @ of_topics
+    lifts = (topics.weights / of_items[:, None]) ** np.float32(power) + np.float32(1e-12)
+    by_topic = of_topics
+    for _ in range(10):
+        by_item = of_items / (lifts @ by_topic)
+        by_topic = of_topics / (by_item @ lifts)
+    return topics._replace(weights=lifts * by_item[:, None] * (by_topic / of_topics))
+
+
 def fit_strengths(
     choices: Choices, draws: list[Topics], ordered: bool, rng: np.random.Generator
 ) -> Floats:
@@ -183,7 +231,7 @@ def _clearly_short(choices: Choices, by_topics: list[Ints]) -> tuple[Bools, Floa
     error = np.sqrt((real_variance + variance) / 2 + variance / len(by_topics))
     least = np.full(WAYS, _WORTH_SIMULATING)
     # In long histories, a copy of what came nearby costs some of a user's lasting preferences.
-    if np.median(np.diff(choices.starts)[choices.user]) > _PLENTY:
+    if choices.are_long:
         least[NEAR_IN_SESSION:] = _WORTH_THAT_COST
     clear = excess > np.maximum(_CLEAR * error, least * real)
     return clear, error / np.maximum(excess, error + 1e-12)
@@ -340,7 +388,8 @@ def _copy(
             continue
         short = choices.starts[user + 1] - choices.starts[user] <= _PLENTY
         lenient = short and rng.random() * (size + _PLENTY) < _PLENTY
-        for _ in range(min(3 * size * (1 + near), _TRIES_TO_COPY)):
+        tries = min(3 * size * (1 + near), _TRIES_TO_COPY)
+        for attempt in range(tries):
             place = urns.places[urns.start[earlier] + int(rng.random() * size)]
             own = place - n * (place >= n)
             first, last = choices.starts[choices.user[own]], choices.starts[choices.user[own] + 1]
@@ -355,7 +404,10 @@ def _copy(
             if near and other == own + 1 and rng.random() < -strengths[way - NEAR_IN_SESSION]:
                 continue
             # Where there is plenty to go on, keep to the real choice's topic and popularity.
+            # Elsewhere only prefer its popularity, which may rise or fall along a session.
             apart = np.int64(by_topic.band[other]) - np.int64(by_topic.band[choice])
+            if abs(apart) > _BANDS_APART and 2 * attempt < tries:
+                continue
             if lenient or (by_topic.topic[other] == by_topic.topic[choice] and abs(apart) <= short):
                 return int(item)
     return -1

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsim_eval.behaviour.rates import shrunk_rates
 from recsim_eval.behaviour.twin import mechanisms
-from recsim_eval.behaviour.twin.choices import Choices, fit_strengths
+from recsim_eval.behaviour.twin.choices import Choices, fit_strengths, sharpened
 from recsim_eval.behaviour.twin.convergence import Convergence, Schedule, sample
 from recsim_eval.behaviour.twin.likelihoods import Impressions, Likelihood, LogNormal, OrderedLogit
 from recsim_eval.behaviour.twin.logging_policy import LoggingPolicy, learn_logging_policy
@@ -133,6 +133,7 @@ def _fit_choices(fit: TwinFit, stream: Stream, progress: Progress) -> Covariates
     fit.topics, covariates, fit.convergence["choices"] = fit_topics(
         choices, fit.form.times, fit.schedule, rng, progress
     )
+    fit.topics = sharpened(choices, fit.topics, rng)
     fit.copying = fit_strengths(choices, fit.topics, fit.form.times, rng)
     return covariates
 
