@@ -183,8 +183,8 @@ def _moments(
 ) -> tuple[Floats, Floats]:
     means, variances = np.zeros(len(users)), np.zeros(len(users))
     for row in range(len(users)):
-        u, i, mean, variance = users[row], items[row], 0.0, 0.0
-        for d in range(user_mean.shape[1]):
+        u, i, mean, variance = unsigned(users[row]), unsigned(items[row]), 0.0, 0.0
+        for d in range(_SIZE):
             mean += user_mean[u, d] * item_mean[i, d]
             variance += user_variance[u, d] * item_mean[i, d] ** 2
             variance += item_variance[i, d] * user_mean[u, d] ** 2
@@ -197,9 +197,9 @@ def _log_rates(offsets: Ints, other: Ints, mean: Floats, other_mean: Floats) -> 
     log_rate = np.zeros(len(other), np.float32)
     for own in range(len(offsets) - 1):
         for cell in range(offsets[own], offsets[own + 1]):
-            total = np.float32(0)
+            j, total = unsigned(other[cell]), np.float32(0)
             for d in range(_SIZE):
-                total += mean[own, d] * other_mean[other[cell], d]
+                total += mean[own, d] * other_mean[j, d]
             log_rate[cell] = total
     return log_rate
 
@@ -233,12 +233,16 @@ def _step(
     sums, curve = np.empty(products.shape[1], np.float32), np.empty(_SIZE * _SIZE)
     for own in range(len(offsets) - 1):
         sums[:], slope[:] = 0, 0
-        for cell in range(offsets[own], offsets[own + 1]):
-            j, rise, bend = unsigned(other[cell]), slopes[cell], curves[cell]
+        last = offsets[own + 1] - 1
+        for a in range(offsets[own], last + 1, 2):  # two at a time spare half of the writes
+            b, second = min(a + 1, last), np.float32(a < last)
+            i, j = unsigned(other[a]), unsigned(other[b])
+            rise, more = slopes[a], second * slopes[b]
             for d in range(_SIZE):
-                slope[d] += rise * other_mean[j, d]
-            for k in range(len(sums)):
-                sums[k] += bend * products[j, k]
+                slope[d] = slope[d] + rise * other_mean[i, d] + more * other_mean[j, d]
+            bend, more = curves[a], second * curves[b]
+            for k in range(_PRODUCTS + _SIZE):
+                sums[k] = sums[k] + bend * products[i, k] + more * products[j, k]
         for d in range(_SIZE):
             unsure, precision = sums[_PRODUCTS + d], 1 / prior_variance[own, d]
             slope[d] += (prior_mean[own, d] - mean[own, d]) * precision - unsure * mean[own, d]

@@ -49,8 +49,7 @@ class Gamma:
     def attraction(self, log_rate: Floats, looks: Floats, clicks: Floats) -> Floats:
         """The posterior's mean, bent towards 1 as it nears it."""
         rate = _rate(log_rate)
-        mean = rate * (self.shape + clicks) / (self.shape + rate * looks)
-        return np.asarray(mean / np.sqrt(np.sqrt(1 + np.square(np.square(mean)))))
+        return _bent(rate * (self.shape + clicks) / (self.shape + rate * looks))
 
     def relative_spread(self, log_rate: Floats, looks: Floats, clicks: Floats) -> Floats:
         """The posterior's standard deviation, over its mean."""
@@ -65,8 +64,10 @@ class Gamma:
         self, log_rate: Floats, looks: Floats, clicks: Floats
     ) -> tuple[Floats, Floats]:
         """Of the log likelihood in the log rate: its gradient, and how much it bends."""
-        expected = looks * self.attraction(log_rate, looks, clicks)
-        return clicks - expected, expected * self.shape / (self.shape + looks * _rate(log_rate))
+        rate = _rate(log_rate)
+        evidence = self.shape + rate * looks
+        expected = looks * _bent(rate * (self.shape + clicks) / evidence)
+        return clicks - expected, expected * self.shape / evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +147,10 @@ PairEffects = Gamma | TwoClasses
 
 def _rate(log_rate: Floats) -> Floats:
     return np.exp(np.minimum(log_rate, _LARGEST_LOG_RATE))
+
+
+def _bent(mean: Floats) -> Floats:
+    return np.asarray(mean / np.sqrt(np.sqrt(1 + np.square(np.square(mean)))))
 
 
 def _softplus(x: Floats) -> Floats:

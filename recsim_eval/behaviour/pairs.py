@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csc_matrix, csr_matrix
 
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.jit import kernel
@@ -30,10 +30,13 @@ class PairTotals(NamedTuple):
             both.imag = part.rows.click
             if log.weight is not None:
                 both *= impressions_per_row(part, log)
-            table += csr_matrix(
-                (both, (part.per_row(part.slates.user), part.rows.item)), table.shape
-            )
-        table.sort_indices()
+            # Grouping by item and then by user sorts each user's rows, with no comparisons.
+            rows = csr_matrix((both, part.rows.item, part.offsets), (part.n_slates, log.n_items))
+            by_item = rows.tocsc()
+            users = part.slates.user.take(by_item.indices)
+            own = csc_matrix((by_item.data, users, by_item.indptr), table.shape).tocsr()
+            own.sum_duplicates()
+            table += own
         return cls(
             table.indptr.astype(np.int64),
             table.indices,
@@ -70,7 +73,9 @@ def at(values: Floats, found: Ints) -> Floats:
     >>> at(np.array([5.0, 6.0]), np.array([1, -1]))
     array([6., 0.])
     """
-    return values.take(found) * (found >= 0) if len(values) else np.zeros(len(found))
+    if not len(values):
+        return np.zeros(len(found))
+    return values.take(np.maximum(found, 0)) * (found >= 0)  # negative places are slow to take
 
 
 @kernel

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix, diags
 
 from recsim_eval.behaviour.pairs import earlier_totals, impressions_per_row
@@ -144,7 +145,8 @@ def _count(log: Log, n_ranks: int, groups: _Groups) -> _Counts:
         kept = group >= 0
         group, rank, click = group[kept], part.rows.rank[kept] - 1, part.rows.click[kept]
         count = impressions_per_row(part, log)[kept]
-        shown = shown + csr_matrix((count, (group, rank)), shape=shown.shape)
+        cell, cells = pd.factorize(group * np.int64(n_ranks) + rank)
+        shown = shown + csr_matrix((np.bincount(cell, count), divmod(cells, n_ranks)), shown.shape)
         group_clicks += np.bincount(group[click], count[click], n_groups)
         rank_clicks += np.bincount(rank[click], count[click], n_ranks)
     seen = np.flatnonzero(np.diff(shown.indptr))

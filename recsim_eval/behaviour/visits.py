@@ -88,7 +88,7 @@ class VisitModel:
 
     def traffic(self, experience: Floats) -> Traffic:
         alive, shape, days = self._returns.habits
-        churn, pace = self._churn_and_pace(self._returns.parameters, experience)
+        churn, pace = self._churn_and_pace(self._returns.parameters, self._felt(experience))
         change = self._standard @ (experience - self.logged)
         leaving = np.clip(self._leaving - change @ self._staying, self._leaving / 3, 1)
         length = self._length * self._leaving / leaving
@@ -102,24 +102,27 @@ class VisitModel:
 
         `margins` holds the relative margins of the experience.
         """
-        fit = self._returns
-        value, usual = (self._retained(fit.parameters, x) for x in (experience, self.logged))
-        shifted = np.array([self._retained(fit.parameters + e, experience) for e in fit.errors.T])
+        fit, felt = self._returns, self._felt(experience)
+        value, usual = (self._retained(fit.parameters, x) for x in (felt, self._felt(self.logged)))
+        shifted = np.array([self._retained(fit.parameters + e, felt) for e in fit.errors.T])
         chance = np.sqrt(value * (1 - value) / len(self.users))
         own = [chance, _DOUBT_OF_LEVEL * value, _DOUBT_OF_CHANGE * (value - usual)]
-        slope = (self._retained(fit.parameters, 1.01 * experience) - value) / 0.01
+        slope = (self._retained(fit.parameters, self._felt(1.01 * experience)) - value) / 0.01
         return value, np.r_[Z_95 * (shifted - value), Z_95 * np.array(own), slope * margins]
 
-    def _churn_and_pace(self, parameters: Floats, experience: Floats) -> tuple[Floats, Floats]:
+    def _felt(self, experience: Floats) -> Floats:
         """For each user, at the average visit of the test."""
         felt = self._lasting * self._latest + (1 - self._lasting) * (self._standard @ experience)
-        felt, fit = felt - self._usual, self._returns
+        return np.asarray(felt - self._usual)
+
+    def _churn_and_pace(self, parameters: Floats, felt: Floats) -> tuple[Floats, Floats]:
+        fit = self._returns
         odds = np.clip(parameters[2] + felt @ parameters[fit.churn_effects], -15, 15)
         return expit(odds), np.exp(np.clip(felt @ parameters[fit.pace_effects], -5, 5))
 
-    def _retained(self, parameters: Floats, experience: Floats) -> float:
+    def _retained(self, parameters: Floats, felt: Floats) -> float:
         alive, shape, days = self._returns.habits
-        churn, pace = self._churn_and_pace(parameters, experience)
+        churn, pace = self._churn_and_pace(parameters, felt)
         window = _WEEK_DAYS if self._days >= _WEEK_DAYS else min(1, self._days)
         risk = churn * (self._days - window)
         still_there, but_absent = ((1 + pace * x / days) ** -shape for x in (risk, risk + window))

@@ -20,4 +20,4 @@ def tune_allocator() -> None:
     # glibc hands freed arrays back to the system, which must then clear each page for the next one.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)  # the most that it allows
-        mallopt(_M_TRIM_THRESHOLD, 256 * _MIB)
+        mallopt(_M_TRIM_THRESHOLD, 512 * _MIB)

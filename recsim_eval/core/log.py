@@ -292,7 +292,7 @@ class Log:
         policy = self.policy and replace(
             self.policy, base=self.policy.base[slates], n_eligible=self.policy.n_eligible[slates]
         )
-        return replace(
+        part = replace(
             self,
             slates=Slates._make(column[slates] for column in self.slates),
             rows=Rows._make(column[rows] for column in self.rows),
@@ -302,6 +302,9 @@ class Log:
             weight=_part(self.weight, rows),
             time_spent=_part(self.time_spent, clicks),
         )
+        if isinstance(rows, slice):  # then its clicks need not be looked for again
+            vars(part)["_click_rows"] = self._click_rows[clicks] - rows.start
+        return part
 
 
 def _part(column: Floats | None, index: Array | slice) -> Floats | None:

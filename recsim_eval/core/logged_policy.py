@@ -60,10 +60,7 @@ class LoggedPolicy:
 
     def place(self, slates: Ints, items: Ints) -> Ints:
         """Each item's position in its slate's base ranking, or -1."""
-        base = np.require(self.base, np.int32, ["C", "W"])
-        places = np.empty(len(items), np.int64)
-        _find(base, slates.astype(np.int64), items.astype(np.int32), places)
-        return places
+        return places_in(self.base, slates, items)
 
     def _by_pool_size(self, n_eligible: Ints) -> list[tuple[int, Bools | slice]]:
         """Each length that a base ranking has, but 0, and which of these have it."""
@@ -77,6 +74,13 @@ class LoggedPolicy:
         if self.temperature is None:
             return np.eye(pool, self.slate_size)
         return softmax_placement(pool, self.slate_size, self.temperature)
+
+
+def places_in(lists: Ints, rows: Ints, items: Ints) -> Ints:
+    """Each item's position in that row of the lists, or -1."""
+    lists, places = np.require(lists, np.int32, ["C", "W"]), np.empty(len(items), np.int64)
+    _find(lists, rows.astype(np.int64), items.astype(np.int32), places)
+    return places
 
 
 @helper

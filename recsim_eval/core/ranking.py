@@ -13,7 +13,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Bools, Floats, Ints, stable_order
 from recsim_eval.core.history import ItemSets
-from recsim_eval.core.jit import kernel, lean_kernel
+from recsim_eval.core.jit import kernel, lean_kernel, unsigned
 from recsim_eval.core.protocols import Model, Scorer
 from recsim_eval.core.requests import RequestModel, Requests, reacts
 
@@ -22,7 +22,7 @@ _M = TypeVar("_M", bound=Model)
 DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
 _SCORES_PER_BLOCK = 1 << 18
 _KEYS_PER_BLOCK = 1 << 15
-_HEAD_DEPTH = 450  # enough for lists of 300
+_HEAD_DEPTH = 225  # enough for lists of 150
 # Together these hold the heads to 256 MiB, or to twice that with over 32,767 items.
 _HEAD_ENTRIES = 1 << 22
 _MOST_HEADS = 32
@@ -242,21 +242,24 @@ def _keep_eligible(
     offered: Ints, rows: Ints, users: Ints, depth: int, allowed: Bools, offsets: Ints, barred: Ints
 ) -> Ints:
     """The first of each user's row of `offered`."""
-    kept, is_open = np.empty((len(users), depth), np.int32), allowed.copy()
+    kept, is_open = np.empty((len(users), depth), np.int32), np.zeros(len(allowed) + 1, np.uint8)
+    for item in range(len(allowed)):  # one place on, so that padding has a place too
+        is_open[item + 1] = allowed[item]
     for row in range(len(users)):
-        first, last, size = offsets[users[row]], offsets[users[row] + 1], 0
+        first, last = offsets[users[row]], offsets[users[row] + 1]
         for entry in range(first, last):
-            is_open[barred[entry]] = False
-        for place in range(offered.shape[1]):
-            if size == depth:
-                break
-            item = offered[np.uint64(rows[row]), place]
-            kept[row, np.uint64(size)] = item
-            size += (item >= 0) & is_open[item]
+            is_open[unsigned(barred[entry] + 1)] = 0
+        items, own, size, start = offered[rows[row]], kept[row], 0, 0
+        while size < depth and start < len(items):
+            stop = min(start + depth - size, len(items))  # all of these would fit
+            for place in range(np.uint64(start), np.uint64(stop)):
+                own[np.uint64(size)] = item = items[place]
+                size += is_open[unsigned(item + 1)]
+            start = stop
         for place in range(size, depth):
-            kept[row, place] = -1
+            own[place] = -1
         for entry in range(first, last):
-            is_open[barred[entry]] = allowed[barred[entry]]
+            is_open[unsigned(barred[entry] + 1)] = allowed[unsigned(barred[entry])]
     return kept
 
 

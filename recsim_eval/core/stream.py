@@ -18,10 +18,13 @@ _Word = TypeVar("_Word", np.uint64, NDArray[np.uint64])
 
 
 def _mix(word: _Word) -> _Word:
-    """SplitMix64's finaliser: a bijection in which every bit affects every other."""
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))
+    """SplitMix64's finaliser: a bijection in which every bit affects every other. In place."""
+    word ^= word >> np.uint64(30)
+    word *= np.uint64(0xBF58476D1CE4E5B9)
+    word ^= word >> np.uint64(27)
+    word *= np.uint64(0x94D049BB133111EB)
+    word ^= word >> np.uint64(31)
+    return word
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Stream:
                 counter = np.asarray(key).astype(np.uint64) + np.uint64(1)
                 word = _mix(word + counter * np.uint64(0x9E3779B97F4A7C15))
             word = _mix(word ^ np.uint64(self.key))
-        return ((word >> np.uint64(12)) + 0.5) * 2.0**-52
+        return ((word >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
 
     def generator(self) -> np.random.Generator:
         """A fresh numpy generator, for one self-contained job such as fitting a model."""

@@ -157,10 +157,11 @@ class Forecaster:
         user, stream = site.users[unit][owner], self.held_out.stream.child("clicks")
         blocks = (response.pairs(user[b], item[b], self._midway) for b in _blocks(len(item)))
         log_rate, variance = np.hstack([(response.log_rate(x), x.variance) for x in blocks])
-        life, uniform = np.full(len(item), np.inf), stream.uniform(np.arange(len(item)))
         if queues.are_lists:  # keyed by pair, so that two candidates share their random numbers
             life = (log.catalogue.expiry[item] - log.end) / self.days
             uniform = stream.uniform(user, item)
+        else:
+            life, uniform = np.full(len(item), np.inf), stream.uniform(np.arange(len(item)))
         beliefs = effects.given(variance).beliefs(log_rate, *history.T)
         found, totals = play(
             queues.offsets, run[unit], queues.pace, self.held_out.category.take(item),

@@ -28,8 +28,10 @@ class Rankings(NamedTuple):
     @classmethod
     def of_table(cls, users: Ints, lists: Ints) -> "Rankings":
         """From (users, depth) items, padded with -1."""
-        row, place = np.nonzero(lists >= 0)
-        return cls(users[row].astype(np.int32), lists[row, place].astype(np.int32))
+        listed = lists >= 0
+        return cls(
+            users.astype(np.int32).repeat(listed.sum(axis=1)), lists[listed].astype(np.int32)
+        )
 
     @classmethod
     def of_model(cls, model: Model, log: Log, first_slate: int, days: float) -> "Rankings":
@@ -57,7 +59,8 @@ class Rankings(NamedTuple):
         """From 0."""
         places = np.arange(len(self.item), dtype=np.int32)
         if self.user is not None and len(places):
-            starts = np.flatnonzero(np.diff(self.user, prepend=-1)).astype(np.int32)
+            opens = np.append(True, self.user[1:] != self.user[:-1])
+            starts = np.flatnonzero(opens).astype(np.int32)
             places -= np.repeat(starts, np.diff(starts, append=len(places)))
         return places
 
@@ -69,7 +72,8 @@ class Rankings(NamedTuple):
         if self.user is None:
             first, last = np.zeros(len(users), np.int64), np.full(len(users), len(self.item))
         else:
-            first, last = (np.searchsorted(self.user, users, side) for side in ("left", "right"))
+            asked = users.astype(self.user.dtype)  # or the whole column would be converted
+            first, last = (np.searchsorted(self.user, asked, side) for side in ("left", "right"))
         length = np.minimum(last - first, depth)
         unit = np.repeat(np.arange(len(users)), length)
         place = np.arange(len(unit)) - (np.cumsum(length) - length)[unit]
@@ -170,10 +174,11 @@ def _look_up(
     for row in range(len(users)):
         if users[row] != user:
             user, first, last = users[row], offsets[users[row]], offsets[users[row] + 1]
-            for entry in range(first, last):
-                by_item[unsigned(listed[unsigned(entry)])] = entry
-        entry = by_item[unsigned(items[row])]
-        found[row] = heights[place[entry]] if first <= entry < last else 0
+            for entry in range(np.uint64(first), np.uint64(last)):
+                by_item[unsigned(listed[entry])] = entry
+        noted = by_item[unsigned(items[row])]
+        is_own = (first <= noted) & (noted < last)  # which cannot be foreseen, so is no branch
+        found[row] = heights[place[unsigned(noted * is_own)]] * is_own if last else 0
 
 
 def _by_score(user: Ints, score: Floats, place: Ints, lists: int) -> Ints:

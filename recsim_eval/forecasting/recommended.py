@@ -11,7 +11,7 @@ from recsim_eval.core.estimate import Z_95, Estimate
 from recsim_eval.core.log import Log
 from recsim_eval.core.notices import Notice
 from recsim_eval.core.protocols import Model
-from recsim_eval.core.replay import replay_slates
+from recsim_eval.core.replay import Replay
 from recsim_eval.core.requests import RequestModel, Requests, reacts
 from recsim_eval.forecasting import checks
 from recsim_eval.forecasting.forecaster import Forecast, Forecaster
@@ -74,6 +74,7 @@ class Recommended:
     def __init__(self, evaluator: OffPolicyEvaluator, days: float, refitted: bool = False) -> None:
         self._evaluator, self._days, self._refitted = evaluator, days, refitted
         self._entrants: dict[str, _Entrant] = {}
+        self._replay: Replay | None = None  # of the evaluated slates, which all models share
 
     def add(self, name: str, model: Model, privileged: bool = False) -> None:
         """A `privileged` model's rankings never reach another model's forecast."""
@@ -84,12 +85,14 @@ class Recommended:
             )
             return
         log, first, size = requests.whole, requests.first_slate, len(requests.examination)
-        past = log.select(slice(0, first))
-        found = evaluator.one_step(replay_slates(model, past, requests.log, size))
+        if self._replay is None:
+            asked = np.arange(requests.log.n_slates)
+            self._replay = Replay(log.select(slice(0, first)), requests.log, asked)
+        found = evaluator.one_step(self._replay.lists(model, size))
         if reacts(model):
-            still = evaluator.one_step(replay_slates(_Frozen(model), past, requests.log, size))
+            still = evaluator.one_step(self._replay.lists(_Frozen(model), size))
             gain = lift(found["recommended"], still["recommended"])
-        if past.rows.click.any() and requests.log.rows.click.any():
+        if self._replay.past.rows.click.any() and requests.log.rows.click.any():
             rankings = Rankings.of_model(model, log, first, self._days)
         self._entrants[name] = _Entrant(found, rankings, gain, privileged)
 

@@ -171,7 +171,7 @@ def shrunk(evidence: Evidence) -> Terms:
     weight, total = evidence.weight, float(evidence.direct.sum())
     if not total or not np.isfinite(evidence.typical_reward):
         return doubly_robust(evidence)
-    band, mass = np.digitize(weight, _BANDS), weight * evidence.predicted
+    band, mass = np.sum([weight >= edge for edge in _BANDS], axis=0), weight * evidence.predicted
     error = _MODEL_ERROR if evidence.personal else _IMPERSONAL_MODEL_ERROR
     relative_prior = error**2 + evidence.model_variance / total**2
     expected = np.bincount(band, mass).astype(float)

@@ -12,6 +12,7 @@ import numpy as np
 
 from recsim_eval.core.arrays import Array, Bools, Floats, Ints
 from recsim_eval.core.log import Log
+from recsim_eval.core.logged_policy import places_in
 from recsim_eval.core.stream import Stream
 
 CHOICES = 4_000_000
@@ -47,11 +48,7 @@ class FixedSlates:
         return np.asarray(self._at(requests, ranks) == items, float)
 
     def exposure(self, requests: Ints, items: Ints) -> Floats:
-        found = np.flatnonzero(self.slates.take(requests, axis=0) == items[:, None])
-        rows, places = np.divmod(found, self.slates.shape[1])
-        exposure = np.zeros(len(items))
-        exposure[rows] = self.examination[places]
-        return exposure
+        return np.append(0.0, self.examination).take(places_in(self.slates, requests, items) + 1)
 
     def choices(self, requests: Ints, ranks: Ints) -> tuple[Ints, Floats]:
         items = self._at(requests, ranks)[:, None]

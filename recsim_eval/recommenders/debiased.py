@@ -62,6 +62,7 @@ class Debiased(Recommender):
         shown = np.flatnonzero(looks.getnnz(axis=0) + totals)
         clicks = log.click_matrix(unthinned(log, values))[:, shown]
         looks, prior = looks[:, shown], prior[shown]
+        by_item = looks.tocsc()  # for a product that is twice as fast, with the same sums
         clicker = np.repeat(np.arange(log.n_users), np.diff(clicks.indptr))
         users = np.full((log.n_users, self.factors), 1 / self.factors, np.float32)
         items, share = start[shown].astype(np.float32), clicks.copy()
@@ -70,7 +71,7 @@ class Debiased(Recommender):
             share.data = clicks.data / np.einsum("cf,cf->c", *own)
             credit = items * (share.T @ users)
             users = (user_shape + users * (share @ items)) / (
-                user_shape * self.factors + looks @ items
+                user_shape * self.factors + by_item @ items
             )
             items = (item_shape + credit) / (prior + looks.T @ users)
         every_item[shown] = items

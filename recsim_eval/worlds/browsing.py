@@ -101,14 +101,17 @@ class Readers(NamedTuple):
     experience: Floats
     seconds: Floats
     chance: Floats
+    draw: Floats
     listed: Ints  # the rows that the current step concerns
 
     @classmethod
     def blank(cls, n: int) -> Self:
         (user, listed), (size, clicks) = np.empty((2, n), np.uint32), np.empty((2, n), np.int64)
-        (reading, looks), (experience, seconds, chance) = np.empty((2, n), bool), np.empty((3, n))
-        when = np.empty(n, np.uint64)
-        return cls(user, size, when, reading, looks, clicks, experience, seconds, chance, listed)
+        (reading, looks), when = np.empty((2, n), bool), np.empty(n, np.uint64)
+        experience, seconds, chance, draw = np.empty((4, n))
+        return cls(
+            user, size, when, reading, looks, clicks, experience, seconds, chance, draw, listed
+        )
 
 
 @lean_kernel
@@ -182,15 +185,18 @@ def click(
         penalty = browsing.behaviour.lookalike_penalty * lookalikes
         readers.chance[turn] = odds.click[row, rank] - penalty
         reactions.examined[row, rank] = True
-    for turn in range(n_looks):
-        readers.chance[turn] = _sigmoid(readers.chance[turn])
     if_attracted, otherwise = model.click_if_attracted[rank], model.click_otherwise[rank]
-    for turn in range(n_looks):
-        row, attraction = listed[turn], readers.chance[turn]
+    chance, draws, n_close = readers.chance, readers.draw, 0
+    for turn in range(n_looks):  # most draws are so high that the exact chance is not needed
+        row, log_odds, close = listed[turn], chance[turn], np.uint64(n_close)
         # Keyed by item, not rank, so that two forks showing the same item share its draws.
         draw = uniform(join(readers.when[row], slates[row, rank]), keys.click)
-        listed[np.uint64(n_clicks)] = row
-        n_clicks += draw < if_attracted * attraction + otherwise * (1 - attraction)
+        listed[close], chance[close], draws[close] = row, log_odds, draw
+        n_close += (draw - otherwise) * (1 + _under_exp(-log_odds)) < 1.001
+    for turn in range(n_close):
+        attraction = _sigmoid(chance[turn])
+        listed[np.uint64(n_clicks)] = listed[turn]
+        n_clicks += draws[turn] < if_attracted * attraction + otherwise * (1 - attraction)
     for turn in range(n_clicks):
         row = listed[turn]
         item = slates[row, rank]
@@ -205,6 +211,12 @@ def click(
         readers.experience[row] += 1.0 if pleased else -browsing.behaviour.disappointment
         stop = model.stop_if_satisfied[rank] if pleased else model.stop_if_unsatisfied[rank]
         readers.reading[row] = uniform(what, keys.stop) >= stop
+
+
+@helper
+def _under_exp(x: float) -> float:
+    """(1 + x / 8) ** 8, which is finite here, and never above exp(x)."""
+    return min(max(1 + x / 8, 0.0), 8.0) ** 8
 
 
 @helper
