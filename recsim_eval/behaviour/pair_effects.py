@@ -57,7 +57,9 @@ class Gamma:
 
     def log_likelihood(self, log_rate: Floats, waited: Floats, clicks: Floats) -> Floats:
         rate, shape = _rate(log_rate), self.shape
-        ways = gammaln(shape + clicks) - gammaln(shape) + clicks * np.log(rate / shape)
+        ways, some = np.zeros(len(rate)), np.flatnonzero(clicks > 0)  # few pairs have any
+        count, own = clicks[some], np.broadcast_to(shape, rate.shape)[some]
+        ways[some] = gammaln(own + count) - gammaln(own) + count * np.log(rate[some] / own)
         return np.asarray(ways - (shape + clicks) * np.log1p(rate * waited / shape))
 
     def slopes_and_curves(
@@ -221,7 +223,8 @@ class _Sample(NamedTuple):
         rows = np.flatnonzero((clicks > 0) | (np.arange(len(waited)) % every == 0))
         rows = rows[:: 1 + len(rows) // (3 * most)]
         log_rate, waited, clicks = [x[rows].astype(float) for x in (log_rate, waited, clicks)]
-        curve = np.vander(np.clip(log_rate - centre, -2, 2), 3, increasing=True)
+        height = np.clip(log_rate - centre, -2, 2)
+        curve = np.array([np.ones(len(rows)), height, height**2]).T
         return cls(log_rate, waited, clicks, np.where(clicks > 0, 1.0, every), curve)
 
     def log_likelihoods(self, kind: PairEffects, point: Floats, shift: float = 0) -> Floats:

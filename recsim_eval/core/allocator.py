@@ -19,5 +19,6 @@ def tune_allocator() -> None:
     atexit.register(gc.freeze)
     # glibc hands freed arrays back to the system, which must then clear each page for the next one.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)  # the most that it allows
+        for size in (32, 128):  # older versions refuse the second
+            mallopt(_M_MMAP_THRESHOLD, size * _MIB)
         mallopt(_M_TRIM_THRESHOLD, 512 * _MIB)
