@@ -4,7 +4,7 @@
 
 The release is taken from this repository's history, unless a checkout of it is given. Both sides
 use this Python and one worker, and write the whole folder with its report. Each first runs a toy
-study, so compiling is not timed. Needs Linux.
+study, so compiling is not timed, to bytecode or by numba. Needs Linux.
 """
 
 import argparse
@@ -29,7 +29,7 @@ def export(folder: Path) -> Path:
 def cpu_seconds(checkout: Path, config: Path, settings: list[str]) -> float:
     command = [sys.executable, "-m", "recsim_eval", "run", str(config), "--workers", "1"]
     command += ["--out", "result", *(f"--set={setting}" for setting in settings)]
-    environment = {**os.environ, "PYTHONPATH": str(checkout)}
+    environment = {**os.environ, "PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     with tempfile.TemporaryDirectory() as empty:  # so that only PYTHONPATH says whose code runs
         done = subprocess.run(command, cwd=empty, env=environment, capture_output=True, text=True)

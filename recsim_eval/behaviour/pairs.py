@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csc_matrix, csr_matrix
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, unsigned
 from recsim_eval.core.log import Log
 
 _SLATES_PER_BLOCK = 1 << 17
@@ -101,18 +101,18 @@ def _find(offsets: Ints, keys: Ints, users: Ints, wanted: Ints, by_item: Ints) -
         while stop < len(users) and users[stop] == users[start]:
             stop += 1
         if 16 * (stop - start) >= last - first:  # enough questions to lay the user's pairs out
-            for entry in range(first, last):
+            for entry in range(np.uint64(first), np.uint64(last)):
                 if keys[entry] < len(by_item):
-                    by_item[keys[entry]] = entry
-            for row in range(start, stop):
-                entry = by_item[wanted[row]]
-                found[row] = entry if first <= entry < last else -1
+                    by_item[unsigned(keys[entry])] = entry
+            for asked in range(np.uint64(start), np.uint64(stop)):
+                noted = by_item[wanted[asked]]
+                found[asked] = (noted + 1) * ((first <= noted) & (noted < last)) - 1
             continue
         for row in range(start, stop):
             low, span = first, last - first
             while span > 1:
                 half = span // 2
-                low += half * (keys[low + half] <= wanted[row])
+                low += half * (keys[np.uint64(low + half)] <= wanted[row])
                 span -= half
             found[row] = low if keys[low] == wanted[row] else -1
     return found

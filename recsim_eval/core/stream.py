@@ -11,8 +11,8 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from recsim_eval.core.arrays import Floats
-from recsim_eval.core.jit import helper
+from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.jit import helper, lean_kernel
 
 _Word = TypeVar("_Word", np.uint64, NDArray[np.uint64])
 
@@ -57,6 +57,17 @@ class Stream:
             word = _mix(word ^ np.uint64(self.key))
         return ((word >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
 
+    def of_pairs(self, users: Ints, items: Ints) -> Floats:
+        """`uniform(users, items)` for two long arrays, by a kernel.
+
+        >>> stream, users, items = Stream.from_seed(7), np.array([3, 4]), np.array([9, 0])
+        >>> np.array_equal(stream.of_pairs(users, items), stream.uniform(users, items))
+        True
+        """
+        draws = np.empty(len(users))
+        _draw_pairs(users.astype(np.int64), items.astype(np.int64), np.uint64(self.key), draws)
+        return draws
+
     def generator(self) -> np.random.Generator:
         """A fresh numpy generator, for one self-contained job such as fitting a model."""
         return np.random.default_rng(self.key)
@@ -78,3 +89,9 @@ def word_of(key: int) -> np.uint64:
 @helper
 def uniform(word: np.uint64, stream: np.uint64) -> float:
     return float(np.int64(_compiled_mix(word ^ stream) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@lean_kernel
+def _draw_pairs(users: Ints, items: Ints, stream: np.uint64, draws: Floats) -> None:
+    for pair in range(len(draws)):
+        draws[pair] = uniform(join(word_of(users[pair]), items[pair]), stream)

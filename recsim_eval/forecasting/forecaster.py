@@ -159,7 +159,7 @@ class Forecaster:
         log_rate, variance = np.hstack([(response.log_rate(x), x.variance) for x in blocks])
         if queues.are_lists:  # keyed by pair, so that two candidates share their random numbers
             life = (log.catalogue.expiry[item] - log.end) / self.days
-            uniform = stream.uniform(user, item)
+            uniform = stream.of_pairs(user, item)
         else:
             life, uniform = np.full(len(item), np.inf), stream.uniform(np.arange(len(item)))
         beliefs = effects.given(variance).beliefs(log_rate, *history.T)

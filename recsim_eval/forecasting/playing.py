@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.core.arrays import Floats, Ints
-from recsim_eval.core.jit import kernel
+from recsim_eval.core.jit import kernel, unsigned
 
 # What a row's circumstances are, in the order of their effects. A count n acts through
 # n / (n + scale), which a test that outlasts the log cannot take far afield.
@@ -93,7 +93,7 @@ def play(
     """
     size, alike = len(theta), np.zeros(category.max() + 1, np.int64)
     found, totals = np.zeros((len(uniform), 5)), np.zeros((len(slates), 3))
-    entry, state = np.zeros(size, np.int64), np.zeros((size, 8))
+    entry, state = np.zeros(size, np.uint64), np.zeros((size, 8))
     by_earlier_looks, by_looks, by_lookalikes, clicked_before, click_above = times
     for run in range(len(slates) * draws):
         own, draw = run // draws, run % draws
@@ -116,18 +116,19 @@ def play(
             share, none_above = min(1.0, turns - turn) / draws, 1.0
             total, guessed, filled = 0.0, 0.0, 0
             for rank in range(size):
-                alike[category[entry[rank]]] = 0
+                alike[unsigned(category[entry[rank]])] = 0
             for rank in range(size):
                 at, seen, clicks = entry[rank], state[rank, _LOOKS], state[rank, _CLICKS]
-                first, second, similar = state[rank, 0], state[rank, 1], alike[category[at]]
-                alike[category[at]] = similar + 1
+                group = unsigned(category[at])
+                first, second, similar = state[rank, 0], state[rank, 1], unsigned(alike[group])
+                alike[group] = similar + 1
                 if len(levels):
                     attraction = first * levels[0] + second * levels[1]
                 else:
                     attraction = first / second
                     if attraction > 0.2:  # below that, the bend is under 0.04%
                         attraction /= np.sqrt(np.sqrt(1 + attraction**4))
-                scale = state[rank, _SCALE] * by_looks[int(_STEPS * seen / (seen + _MIDDLE))]
+                scale = state[rank, _SCALE] * by_looks[unsigned(_STEPS * seen / (seen + _MIDDLE))]
                 exposure, look = theta[rank] * speed, looks[rank] * speed
                 alone = min(exposure * attraction * scale * by_lookalikes[similar], 0.99)
                 chance = min(alone * (none_above + (1 - none_above) * click_above), 0.99)
@@ -160,8 +161,9 @@ def play(
                     entry[filled] = at
                     for column in range(8):
                         state[filled, column] = state[rank, column]
-                state[filled, 0], state[filled, 1] = first, second
-                state[filled, _LOOKS], state[filled, _UNCLICKED] = seen + look, unclicked
+                kept = unsigned(filled)
+                state[kept, 0], state[kept, 1] = first, second
+                state[kept, _LOOKS], state[kept, _UNCLICKED] = seen + look, unclicked
                 filled += 1
             totals[own, 0] += share * guessed
             totals[own, 1] += total / draws * (turn + 1 >= turns)

@@ -90,7 +90,7 @@ def _of_lists(rankings: Rankings, site: Site, response: Response, depth: Ints) -
     kept = kept[Rankings(unit[kept], item[kept]).place < depth[unit[kept]]]
     return Queues(
         np.arange(n), np.ones(n), np.ones(n), np.searchsorted(unit[kept], np.arange(n + 1)),
-        item[kept], history[kept], site.attention(response.examination),
+        item[kept], history.take(kept, axis=0), site.attention(response.examination),
         site.attention(site.held_out.examination),
         Multipliers.of(response.of_circumstances, len(site.filled), False), are_lists=True,
     )  # fmt: skip

@@ -63,7 +63,7 @@ def _score_bounds(t: float, slope: float, variance: float) -> tuple[float, float
 
 def sketch(users: Ints, items: Ints, amounts: Floats) -> Floats:
     """A count sketch of amounts by pair. Two sketches are as alike as the amounts were."""
-    bucket = (_HASH.uniform(users, items) * 2 * SKETCH_SIZE).astype(np.intp)
+    bucket = (_HASH.of_pairs(users, items) * 2 * SKETCH_SIZE).astype(np.intp)
     plus, minus = np.split(np.bincount(bucket, amounts, 2 * SKETCH_SIZE), 2)
     return np.asarray(plus - minus, float)
 

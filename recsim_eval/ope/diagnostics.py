@@ -45,7 +45,8 @@ def effective_sample_size(weight: Floats) -> float:
     >>> effective_sample_size(np.array([1.0, 3.0]))
     1.6
     """
-    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
+    squares = weight @ weight
+    return float(weight.sum() ** 2 / squares) if squares else 0.0
 
 
 def cannot_answer(reason: str) -> Notice:
@@ -81,7 +82,7 @@ def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice
 
 
 def _few_matches(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
-    weight, matched = evidence.weight, np.count_nonzero(evidence.reward)
+    weight, matched = evidence.weight, np.count_nonzero(evidence.reward != 0)
     if not len(weight):
         return [cannot_answer(": none of its rows shows what this policy would show.")]
     warnings = []

@@ -93,7 +93,8 @@ class Terms(NamedTuple):
 def _typical_step(evidence: Evidence, weight: Floats) -> float:
     """The size of a weighted reward, averaged over the places where one could have come."""
     mass = weight * evidence.examination
-    return evidence.typical_reward * float(mass @ weight / mass.sum()) if mass.any() else np.inf
+    total = mass.sum()
+    return evidence.typical_reward * float(mass @ weight / total) if total else np.inf
 
 
 def _weighing(evidence: Evidence, rewards: Floats) -> Terms:
