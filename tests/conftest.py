@@ -5,6 +5,11 @@ import pytest
 from hypothesis import settings
 
 from recsim_eval.cli.main import main
+from recsim_eval.core.allocator import tune_allocator
+
+# The tests already fill every core, and BLAS's idle threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+tune_allocator()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -45,6 +50,14 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("no public data: set RECSIM_EVAL_DATA")
     return folder
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Leaves a study's report empty, since drawing it takes longer than a small study does."""
+    from recsim_eval.api.studies import Result
+
+    monkeypatch.setattr(Result, "_write_report", lambda *args: (args[-1] / "report.html").touch())
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ _M = TypeVar("_M", bound=Model)
 DENSE_ITEMS = 5000  # up to here, it is cheap to score every item for every user
 _SCORES_PER_BLOCK = 1 << 18
 _KEYS_PER_BLOCK = 1 << 15
-_HEAD_DEPTH = 225  # enough for lists of 150
+_HEAD_DEPTH = 450  # enough for lists of 300
 # Together these hold the heads to 256 MiB, or to twice that with over 32,767 items.
 _HEAD_ENTRIES = 1 << 22
 _MOST_HEADS = 32

@@ -23,6 +23,7 @@ from recsim_eval.policies.spec import Uniform
 from recsim_eval.recommenders.baselines import Popularity
 from recsim_eval.studies.logging_period import start_production
 from recsim_eval.studies.scoring import replicate_stream
+from recsim_eval.studies.workers import one_thread
 from recsim_eval.worlds.mechanisms import DEVICES
 
 Observation = dict[str, Any]
@@ -59,7 +60,8 @@ class _Shared:
             )
         idle = study.logging.model_copy(update={"policy": Uniform(), "recommender": Popularity()})
         stream = replicate_stream(study.seed, int(replicate))
-        platform = start_production(study.model_copy(update={"logging": idle}), stream).platform
+        with one_thread():  # as in a study, so that the world is the very same
+            platform = start_production(study.model_copy(update={"logging": idle}), stream).platform
         days, known = study.logging.days + study.online.days, platform.world.blank_log
         if reward == "time_spent" and known.time_spent is None:
             raise InputError("The reward time_spent needs world.time_spent to be on.")

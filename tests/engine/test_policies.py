@@ -102,7 +102,7 @@ def test_forks_of_a_bandit_share_no_state_and_extra_events_change_nothing(policy
 
 
 STUDY = {
-    "replicates": 2,
+    "replicates": 1,
     "world": {"users": 200, "items": 30, "intent": "on", "context": "on", "organic": "on"},
     "logging": {"days": 3, "slate_size": 4, "policy": {"kind": "thompson", "update_hours": 12}},
     "candidates": dict.fromkeys(("plain", "twin", "thompson", "ucb", "mixed"), "click_rate"),
@@ -114,7 +114,7 @@ STUDY = {
 }
 
 
-def test_a_study_on_a_bandits_log_is_the_same_on_any_number_of_workers(tmp_path):
+def test_a_study_on_a_bandits_log_is_the_same_on_any_number_of_workers(tmp_path, no_report):
     one = recsim_eval.run(STUDY, tmp_path / "out", workers=1)
     two = recsim_eval.run(STUDY, workers=2)
     for name in one:

@@ -1,4 +1,5 @@
 import pytest
+from threadpoolctl import threadpool_limits
 
 import recsim_eval
 from tests.studies.small import SMALL
@@ -11,4 +12,5 @@ def study_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def study(study_folder):
-    return recsim_eval.run(SMALL, study_folder)
+    with threadpool_limits(2):  # as on a user's machine, where a study must hold BLAS to one itself
+        return recsim_eval.run(SMALL, study_folder)

@@ -219,7 +219,7 @@ def test_every_logging_policy_gives_estimates(policy):
     assert result.offline.query("metric == 'recommended'")["value"].between(0, 1).all()
 
 
-def test_a_result_never_hands_out_another_studys_log(tmp_path):
+def test_a_result_never_hands_out_another_studys_log(tmp_path, no_report):
     recsim_eval.run(ALONE, tmp_path / "out", overrides=QUICK)
     first = recsim_eval.load(tmp_path / "out")
     recsim_eval.run(ALONE, tmp_path / "out", overrides=QUICK | {"seed": 9}, force=True)

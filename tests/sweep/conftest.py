@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from recsim_eval.api.studies import Result
 from recsim_eval.api.sweeps import run_sweep
 from recsim_eval.sweep import runner
 
@@ -121,12 +120,10 @@ def no_processes(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, no_report):
     made = Project(tmp_path)
     monkeypatch.setenv("SWEEP_CONTROL", str(made.control))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    # Drawing a report takes longer than these sweeps do.
-    monkeypatch.setattr(Result, "_write_report", lambda *args: (args[-1] / "report.html").touch())
     return made
 
 
