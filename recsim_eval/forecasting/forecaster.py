@@ -6,8 +6,9 @@ estimate sees only the first day of this, and so flatters a ranking whose best i
 A forecast's uncertainty is the posterior's, carried through the playing to first order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from recsim_eval.forecasting.response import Information, Pairs, Response, Slope
 from recsim_eval.ope.comparison import sketch
 
 _SLATES_TO_PLAY, _MOST_DRAWS, _MOST_USERS, _LONGEST_RUN = 60_000, 8, 40_000, 2000
-_PAIRS_PER_BLOCK = 1 << 14
+_PAIRS_PER_BLOCK, _MOST_PAIRS_KEPT = 1 << 14, 1 << 20
 # Relative errors that no log can check, set on the experiments' tuning worlds.
 _ERROR_OF_LEVEL = 0.05
 _ERROR_OF_GAIN = 0.09  # of a forecast's distance from the log's own CTR
@@ -130,32 +131,37 @@ class Forecaster:
         queues = queues_of(candidate, site, response, np.ceil(depth).astype(np.int64))
         if not len(queues.item):
             return None
-        played = self._play(response, queues)
+        played, pairs = self._play(response, queues)
         served = np.bincount(played.unit, minlength=len(slates)) > 0
         lacking = float(slates[~served].sum() / slates.sum())
         if fallback is not None and lacking:
             others = fallback.played.keeping(~served[fallback.played.unit])
             played = Played._make(map(np.concatenate, zip(played, others, strict=True)))
+            pairs = chain(pairs, self._pairs(response, site.users[others.unit], others.item))
         else:
             scaled = {name: getattr(played, name) / (1 - lacking) for name in Played._fields[2:6]}
             played = played._replace(**scaled)
-        return self._summed_up(response, played, lacking, isinstance(candidate, Production))
+        return self._summed_up(response, played, pairs, lacking, isinstance(candidate, Production))
 
     def information(self, response: Response, forecast: Forecast) -> Information:
         """What one impression under that candidate would tell, on average."""
         played, total = forecast.played, None
-        for block, pairs, slopes in self._slopes(response, played):
+        blocks = self._pairs(response, forecast.users, played.item)
+        for block, pairs, slopes in self._slopes(response, played, blocks):
             gained = Information.of(slopes, pairs.row, played.clicks[block], len(forecast.by_item))
             total = gained if total is None else total.plus(gained)
         assert total is not None
         return total
 
-    def _play(self, response: Response, queues: Queues) -> Played:
+    def _play(self, response: Response, queues: Queues) -> tuple[Played, Iterable[Pairs]]:
+        """The entries that were reached, and their pairs in blocks."""
         site, log, effects = self.site, self.held_out.whole, response.effects
         unit, item, history, (slates, run) = queues.unit, queues.item, queues.history, self.traffic
         owner = np.repeat(np.arange(len(unit)), np.diff(queues.offsets))
         user, stream = site.users[unit][owner], self.held_out.stream.child("clicks")
-        blocks = (response.pairs(user[b], item[b], self._midway) for b in _blocks(len(item)))
+        blocks = self._pairs(response, user, item)
+        if are_few := len(item) <= _MOST_PAIRS_KEPT:
+            blocks = list(blocks)
         log_rate, variance = np.hstack([(response.log_rate(x), x.variance) for x in blocks])
         if queues.are_lists:  # keyed by pair, so that two candidates share their random numbers
             life = (log.catalogue.expiry[item] - log.end) / self.days
@@ -172,7 +178,10 @@ class Forecaster:
             site.shown_leave and queues.are_lists,
         )  # fmt: skip
         served = slates[np.unique(unit[np.diff(queues.offsets) > 0])].sum() / slates.sum()
-        reached = np.flatnonzero(found[:, 0] > 0)
+        reached = np.flatnonzero(is_reached := found[:, 0] > 0)
+        pairs = self._pairs(response, user[reached], item[reached])
+        if are_few:
+            pairs = map(Pairs.keeping, blocks, (is_reached[block] for block in _blocks(len(item))))
         found, owner, item = found.take(reached, axis=0), owner[reached], item[reached]
         clicks, exposure = found[:, 0], found[:, 4]
         share = (queues.weight * (slates / run)[unit] / slates.sum())[owner]
@@ -187,24 +196,32 @@ class Forecaster:
         if not queues.are_lists:
             usual = np.average(self.held_out.circumstances.lookalikes, weights=self.held_out.clicks)
             played.lookalikes[:] = usual
-        return played
+        return played, pairs
 
-    @property
-    def _midway(self) -> float:
-        return self.held_out.whole.end + self.days / 2
+    def _pairs(self, response: Response, users: Ints, items: Ints) -> Iterable[Pairs]:
+        """In blocks, as they are midway through the test."""
+        midway = self.held_out.whole.end + self.days / 2
+        return (response.pairs(users[block], items[block], midway) for block in _blocks(len(items)))
 
-    def _slopes(self, response: Response, played: Played) -> Iterator[tuple[slice, Pairs, Slopes]]:
+    def _slopes(
+        self, response: Response, played: Played, blocks: Iterable[Pairs]
+    ) -> Iterator[tuple[slice, Pairs, Slopes]]:
         """Of each block of entries' log clicks, in the circumstances of their average click."""
-        held_out = self.held_out
+        held_out, block = self.held_out, slice(0, 0)
         usual = [np.average(x, weights=held_out.clicks) for x in held_out.circumstances[3:]]
-        for block in _blocks(len(played.item)):
+        for pairs in blocks:
+            block = slice(block.stop, block.stop + len(pairs.user))
             part = played.keeping(block)
-            pairs = response.pairs(self.site.users[part.unit], part.item, self._midway)
             circumstances = Circumstances(*part[-3:], *(np.full(len(part.item), x) for x in usual))
             yield block, pairs, response.slopes(pairs, circumstances)
 
     def _summed_up(
-        self, response: Response, played: Played, without_list: float, learnt: bool
+        self,
+        response: Response,
+        played: Played,
+        blocks: Iterable[Pairs],
+        without_list: float,
+        learnt: bool,
     ) -> Forecast:
         site, n_rows, known = self.site, self.held_out.model.n_rows, response.of_candidates
         user, history = site.users[played.unit], site.history(played.unit, played.item)
@@ -217,7 +234,7 @@ class Forecaster:
 
         total, by_item = np.zeros(len(response.coefficients)), np.zeros(n_rows)
         revealed, spread = np.zeros(len(user)), np.zeros(len(user))
-        for block, pairs, slopes in self._slopes(response, played):
+        for block, pairs, slopes in self._slopes(response, played, blocks):
             total += slopes.by_coefficient @ share[block].astype(np.float32)
             by_item += np.bincount(pairs.row, share[block] * slopes.by_rate, n_rows)
             effects, rate = response.effects.given(pairs.variance), slopes.log_rate

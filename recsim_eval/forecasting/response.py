@@ -12,7 +12,7 @@ import numpy as np
 
 from recsim_eval.behaviour.pair_effects import PairEffects, attraction_and_slopes, moved
 from recsim_eval.behaviour.regression import sparse_posterior
-from recsim_eval.core.arrays import Floats, Ints
+from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.jit import kernel, unsigned
 from recsim_eval.forecasting.held_out import FEATURE_SIZES, Circumstances, HeldOut
 from recsim_eval.forecasting.playing import CLICK_ABOVE
@@ -34,6 +34,10 @@ class Pairs(NamedTuple):
     offset: Floats  # the model's log rate
     variance: Floats  # of that
     features: Floats  # (features, pairs)
+
+    def keeping(self, kept: Bools) -> "Pairs":
+        rows = np.flatnonzero(kept)
+        return Pairs._make(column.take(rows, axis=-1) for column in self)
 
 
 class Slopes(NamedTuple):
