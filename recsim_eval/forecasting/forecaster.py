@@ -33,6 +33,7 @@ _ERROR_OF_GAIN = 0.09  # of a forecast's distance from the log's own CTR
 _ERROR_OF_UNCHOSEN = 0.16  # of the clicks on pairs that the logger never chose
 _ERROR_OF_REVEALED = 0.27  # of what the held-out rows credit to the candidates' own knowledge
 _ERROR_OF_WEAR = 0.04  # of the fall in CTR after the test's first slates
+_ERROR_OF_FATIGUE = 0.4  # of what repeated impressions cost, beyond what they did in the log
 _ERROR_OF_PRODUCTION = 0.04  # of the stand-in for the logger
 
 
@@ -256,6 +257,7 @@ class Forecaster:
             * np.log(played.clicks.sum() * site.filled.sum() / self.visits.logged[0]),
             _ERROR_OF_UNCHOSEN * unchosen * (not learnt),
             _ERROR_OF_REVEALED * (share @ revealed),
+            _ERROR_OF_FATIGUE * response.further_fatigue(total),
             _ERROR_OF_PRODUCTION * learnt * site.returning,
         ]
         return Forecast(

@@ -15,7 +15,7 @@ from recsim_eval.behaviour.regression import sparse_posterior
 from recsim_eval.core.arrays import Bools, Floats, Ints
 from recsim_eval.core.jit import kernel, unsigned
 from recsim_eval.forecasting.held_out import FEATURE_SIZES, Circumstances, HeldOut
-from recsim_eval.forecasting.playing import CLICK_ABOVE
+from recsim_eval.forecasting.playing import CLICK_ABOVE, LOOKALIKES
 from recsim_eval.forecasting.rankings import Heights
 
 # The priors' standard deviations, in log clicks. A sparse term's is the most that it may be.
@@ -152,6 +152,11 @@ class Response:
         np.multiply(pairs.features, by_rate.astype(np.float32), out=slopes[self._of_pairs])
         slopes[self._of_terms], slopes[self._of_terms.stop :] = circumstances.terms(), by_shape
         return Slopes(slopes, by_rate, log_rate, attraction)
+
+    def further_fatigue(self, slopes: Floats) -> float:
+        """The log of what fatigue does to clicks with these mean slopes, over the held-out ones."""
+        further = slopes[self._of_terms] - np.average(self._terms, 1, self.held_out.clicks)
+        return float(further[:LOOKALIKES] @ self.of_circumstances[:LOOKALIKES])
 
     def expected_clicks(self) -> Floats:
         """Of the held-out rows."""
