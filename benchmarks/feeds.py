@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from recsim_eval.engine import arm
 
-REPEATS = 5
+REPEATS = 3
 DAILY = {"logging.recommender": "popularity", "logging.retrain_days": 1}
 EXPIRY = {"world.catalogue.lifetime_days": 7}
 WORLDS: dict[str, dict[str, Any]] = {

@@ -47,9 +47,8 @@ class Arm:
 
     def record(self, recorder: Recorder, *sinks: Sink) -> None:
         """From now on, hand each sink the log of each stretch between two events."""
-        self._buffer = SlateBuffer.blank(
-            2 * len(self.users) + 16, self.platform.slate_size, self._depth
-        )
+        depth = self._depth if recorder.keeps_policy else 0
+        self._buffer = SlateBuffer.blank(2 * len(self.users) + 16, self.platform.slate_size, depth)
         self._recorder = recorder
         self.sinks += sinks
 

@@ -58,7 +58,8 @@ class Deployment:
         def keep(part: Log) -> None:
             clicks.append(np.stack([part.clicks.user, part.clicks.item]))
 
-        self._replay(platform.fork(stream), until, Recorder.start(platform), keep)
+        recorder = replace(Recorder.start(platform), keeps_policy=False)
+        self._replay(platform.fork(stream), until, recorder, keep)
         return np.hstack(clicks)
 
     def replay_log(self, past: Log, platform: Platform, until: float, stream: Stream | None) -> Log:
@@ -83,25 +84,6 @@ class Deployment:
         clock.run(until)
 
 
-class LogSource(Protocol):
-    """What makes a study's log, and leaves its platform as the log ends."""
-
-    platform: Platform
-    recorder: Recorder
-
-    @property
-    def deployment(self) -> Replayable: ...
-
-    def at(self, time: float, action: Callable[[], None]) -> None:
-        """Do something when the platform reaches that time."""
-
-    def run(self) -> Log:
-        """The whole log, with conversions that are still to come at its end."""
-
-    def stream_to(self, sink: Sink, clicks_suffice: bool) -> None:
-        """Hand the log over part by part, keeping only what retraining will need."""
-
-
 class Production:
     """Runs a deployed policy from the platform's first morning."""
 
@@ -115,6 +97,7 @@ class Production:
         self._clock = Clock(platform, [self._arm])
 
     def at(self, time: float, action: Callable[[], None]) -> None:
+        """Do something when the platform reaches that time."""
         self._clock.at([time], action)
 
     def train(self, trainer: Trainer, warmup_days: float, retrain_days: float | None) -> None:
@@ -136,11 +119,13 @@ class Production:
         keep_learning(self._clock, arm, self.days, Retraining(period, trainer, self._kept), note)
 
     def run(self) -> Log:
+        """The whole log, with conversions that are still to come at its end."""
         self._arm.record(self.recorder, self._kept.append)
         self._clock.run(self.days)
         return self._kept.log
 
     def stream_to(self, sink: Sink, clicks_suffice: bool) -> None:
+        """Hand the log over part by part, keeping only what retraining will need."""
         if isinstance(policy := self._arm.policy, MixedPolicy):
             own = (member.recommender for member in policy.members)
             clicks_suffice &= all(spec.clicks_suffice for spec in own if spec)

@@ -180,6 +180,7 @@ class Recorder:
 
     session: Ints  # each user's current one
     issued: Ints  # two numbers: slates and sessions so far
+    keeps_policy: bool = True  # if not, the log has no rankings and no propensities
 
     @classmethod
     def start(cls, platform: Platform) -> Self:
@@ -213,7 +214,9 @@ class Recorder:
         ranks = np.arange(1, platform.slate_size + 1, dtype=np.int16)
         shown = slice(None) if size.sum() == items.size else (ranks <= size[:, None]).ravel()
         logged = None
-        if isinstance(policy, SlateRule):
+        if not self.keeps_policy:
+            chances = np.full(items.shape, np.nan)
+        elif isinstance(policy, SlateRule):
             epsilon, heat = float(policy.epsilon), policy.temperature
             logged = LoggedPolicy(platform.slate_size, epsilon, heat, ranking, n_eligible)
             chances = logged.of_slates(items)

@@ -19,7 +19,7 @@ from recsim_eval.core.ranking import scores_every_item, top_for_requests, top_it
 from recsim_eval.core.requests import RequestModel, Requests
 from recsim_eval.engine.platform import Platform
 
-SPARE_ITEMS = 30
+SPARE_ITEMS, _SMALL_WORLD_PAIRS = 30, 1 << 24
 _CATALOGUES_AHEAD = 5  # how many times the live items such a model ranks at once
 
 
@@ -48,7 +48,9 @@ class Shortlist:
         """Lists from which the best `depth` items can be served, from now until then."""
         depth, n = min(depth, platform.n_items), len(users)
         reacting = model if depth and isinstance(model, RequestModel) and model.reacts else None
-        room = min(depth + SPARE_ITEMS, platform.n_items) if depth and not reacting else 0
+        room = (
+            min(depth + _spare(model, platform), platform.n_items) if depth and not reacting else 0
+        )
         expiring = platform.catalogue.expiry_time is not None
         if far := expiring and model is not None and scores_every_item(model):
             room = min(room * _CATALOGUES_AHEAD, platform.n_items)
@@ -103,6 +105,16 @@ class Shortlist:
 
     def strike(self, positions: Ints, items: Ints) -> None:
         _strike_all(self.heads, positions, items)
+
+
+def _spare(model: Model | None, platform: Platform) -> int:
+    """Longer lists run out less often, and cost little in a small world.
+
+    They are not for models whose lists depend on which items were allowed when they were asked.
+    """
+    is_small = len(platform.everyone) * platform.n_items <= _SMALL_WORLD_PAIRS
+    depends = isinstance(model, RequestModel) or platform.catalogue.turns_over
+    return SPARE_ITEMS * (2 if is_small and not depends else 1)
 
 
 def _horizon(platform: Platform, until: float) -> float:

@@ -65,9 +65,11 @@ def support_warnings(unsupported: float, modelled: bool) -> list[Notice]:
     ]
 
 
-def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
+def sample_warnings(evidence: Evidence, ess: float, events: str, leans: bool) -> list[Notice]:
     """`events` names the rewarded rows: clicks or conversions."""
-    warnings: list[Notice] = [FewMatches(w.code, w) for w in _few_matches(evidence, events, leans)]
+    warnings: list[Notice] = [
+        FewMatches(w.code, w) for w in _few_matches(evidence, ess, events, leans)
+    ]
     if len(evidence.weight) and (effective := effective_sample_size(evidence.shown)) < FEW_USERS:
         users = np.count_nonzero(evidence.shown)
         text = f"The interval is rough: it rests on too few users ({users})."
@@ -81,12 +83,11 @@ def sample_warnings(evidence: Evidence, events: str, leans: bool) -> list[Notice
     return warnings
 
 
-def _few_matches(evidence: Evidence, events: str, leans: bool) -> list[Notice]:
+def _few_matches(evidence: Evidence, ess: float, events: str, leans: bool) -> list[Notice]:
     weight, matched = evidence.weight, np.count_nonzero(evidence.reward != 0)
     if not len(weight):
         return [cannot_answer(": none of its rows shows what this policy would show.")]
     warnings = []
-    ess = effective_sample_size(weight * evidence.sample_weight)
     expected = ess * matched / len(weight)
     if ess < TINY_SAMPLE:
         warnings.append(

@@ -161,13 +161,14 @@ class OffPolicyEvaluator:
                 for name, estimator in estimators.items():
                     terms = estimator.terms(evidence._replace(cap=settings.weight_cap))
                     used = evidence._replace(weight=terms.weight)
+                    ess = diagnostics.effective_sample_size(used.weight * used.sample_weight)
                     results[metric_name(name, reward.name)] = PolicyEstimate(
                         *interval(terms, reward.least, reward.most, self._all_users),
-                        ess=diagnostics.effective_sample_size(used.weight * used.sample_weight),
+                        ess=ess,
                         max_weight=float(used.weight.max(initial=0)),
                         unsupported=found.unsupported,
                         matched_clicks=int(np.count_nonzero(used.click)),
-                        warnings=_warnings(estimator, used, found, reward, requests.greedy),
+                        warnings=_warnings(estimator, used, ess, found, reward, requests.greedy),
                         margins=margins_of(terms, support.sketch),
                     )
         for reward, expected in rewards:
@@ -221,14 +222,19 @@ def _evidence(
 
 
 def _warnings(
-    estimator: Estimator, evidence: Evidence, found: Match, reward: RewardRows, greedy: bool
+    estimator: Estimator,
+    evidence: Evidence,
+    ess: float,
+    found: Match,
+    reward: RewardRows,
+    greedy: bool,
 ) -> tuple[Notice, ...]:
     unsupported = diagnostics.support_warnings(found.unsupported, estimator.modelled)
     return (
         *[_GREEDY] * bool(unsupported and greedy),
         *unsupported,
         *found.warnings,
-        *diagnostics.sample_warnings(evidence, reward.events, estimator.leans),
+        *diagnostics.sample_warnings(evidence, ess, reward.events, estimator.leans),
     )
 
 
