@@ -24,15 +24,21 @@ tuning:
     world.repetition: {strength: 0.3}
   matrix:
     world: {matrix: {path: kuairec/likes.csv, missing: disliked}, visits: {per_day: 1.5}}
+  repeats:
+    logging.exclude_clicked: false
+    logging.recommender: {kind: als}
+    logging.policy: {kind: softmax, epsilon: 0.1}
+  repeats, popularity:
+    logging.exclude_clicked: false
 
 held out:
   intent:
     world.intent: on
     world.context: on
-  repeats:
+  repeats, cascade:
+    world.attention: {kind: cascade}
     logging.exclude_clicked: false
-    logging.recommender: {kind: als}
-    logging.policy: {kind: softmax, epsilon: 0.1}
+    logging.recommender: {kind: item_knn}
   strong tastes:
     world.tastes: {strength: 2}
     logging.recommender: {kind: item_knn}

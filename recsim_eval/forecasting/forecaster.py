@@ -30,6 +30,8 @@ _PAIRS_PER_BLOCK, _MOST_PAIRS_KEPT = 1 << 14, 1 << 20
 # Relative errors that no log can check, set on the experiments' tuning worlds.
 _ERROR_OF_LEVEL = 0.05
 _ERROR_OF_GAIN = 0.09  # of a forecast's distance from the log's own CTR
+_ERROR_OF_REPEATED_GAIN = 0.25  # the same where clicked items return, as users may grow bored
+_ERROR_OF_CHOICE = 0.01  # of whatever one candidate shows and another does not
 _ERROR_OF_UNCHOSEN = 0.16  # of the clicks on pairs that the logger never chose
 _ERROR_OF_REVEALED = 0.27  # of what the held-out rows credit to the candidates' own knowledge
 _ERROR_OF_WEAR = 0.04  # of the fall in CTR after the test's first slates
@@ -248,13 +250,14 @@ class Forecaster:
 
         shape = sketch(user, played.item, share) / np.linalg.norm(share)
         unchosen = share @ (history[:, 0] == 0) * self.held_out.selectivity * site.returning
+        gain = np.log(played.clicks.sum() * site.filled.sum() / self.visits.logged[0])
+        repeats = site.returning and not (site.clicked_leave or site.shown_leave)
         unchecked = np.r_[
             # Each pair's own effect is unknown too, and only partly averages out.
             sketch(user, played.item, share * spread) * site.returning,
-            _ERROR_OF_WEAR * wear * shape,
+            np.hypot(_ERROR_OF_WEAR * wear, _ERROR_OF_CHOICE) * shape,
             _ERROR_OF_LEVEL,
-            _ERROR_OF_GAIN
-            * np.log(played.clicks.sum() * site.filled.sum() / self.visits.logged[0]),
+            (_ERROR_OF_REPEATED_GAIN if repeats else _ERROR_OF_GAIN) * gain,
             _ERROR_OF_UNCHOSEN * unchosen * (not learnt),
             _ERROR_OF_REVEALED * (share @ revealed),
             _ERROR_OF_FATIGUE * response.further_fatigue(total),
