@@ -28,7 +28,7 @@ from recsim_eval.readers.logs import LOG_ROLES, read_log_with_notes
 from recsim_eval.readers.names import check_roles
 from recsim_eval.readers.table import Source
 from recsim_eval.results.folder import check_new_folder, fill_or_rescue, new_folder, paths_in
-from recsim_eval.studies.reaction import fit_reaction
+from recsim_eval.studies.learnt import fit_reaction
 from recsim_eval.worlds.fitted import Check
 
 MOST_ROWS_OF_A_TWIN = 50_000_000

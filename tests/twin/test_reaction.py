@@ -8,7 +8,7 @@ import pytest
 import recsim_eval
 from recsim_eval.behaviour.twin.logging_policy import learn_logging_policy
 from recsim_eval.core.log import build_log
-from recsim_eval.studies.reaction import fit_reaction
+from recsim_eval.studies.learnt import fit_reaction
 from tests.twin.conftest import twin_of, with_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore::recsim_eval.DataWarning")
@@ -76,6 +76,21 @@ def test_beside_lists_from_a_file_the_ranker_only_replays(retrained, tmp_path):
 
     assert same_lists(lists) == 1
     assert same_lists({}) < 0.8
+
+
+def test_a_feeds_ranker_follows_trends_and_serves_the_items_that_arrive_later(tmp_path):
+    logging = {"days": 8, "slate_size": 5, "retrain_days": 1, "policy": {"epsilon": 0.2}}
+    logging |= {"recommender": {"kind": "popularity", "half_life_days": 1}}
+    world = WORLD | {"catalogue": {"lifetime_days": 3}}
+    log = recsim_eval.simulate({"world": world, "logging": logging})
+    calibration = twin_of(with_ids(log), tmp_path / "twin.yaml")
+    assert "follows the clicks" in " ".join(calibration.notes)
+    changes = {"replicates": 1, "online.days": 5, "offline.rewards": []}
+    changes |= {"candidates": {"production": "learnt", "random": "random"}}
+    online = recsim_eval.run(calibration.config, overrides=changes).online
+    ctr = online.query("source == 'truth' and outcome == 'ctr'").set_index("candidate")["value"]
+    assert ctr["production"] == pytest.approx(log.since(4).rows.click.mean(), rel=0.25)
+    assert ctr["production"] > ctr["random"]
 
 
 def test_a_click_that_bars_an_item_does_not_lower_its_merit():
