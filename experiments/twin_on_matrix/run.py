@@ -49,6 +49,9 @@ def setting(matrix, calibrated, seed, logging):
     warnings.simplefilter("ignore", recsim_eval.DataWarning)
     world = {"matrix": {"path": str(matrix), "missing": "disliked"}}
     real = recsim_eval.run(CONFIG | {"seed": seed, "world": world, "logging": logging})
+    lean = {"candidates": {name: CONFIG["candidates"][name] for name in FIELD}}
+    lean |= {"seed": seed + 100, "replicates": DRAWS, "offline.rewards": []}
+    itself = recsim_eval.run(real.config, overrides=lean)
     log, rows = real.log, real.log.to_pandas()
     rows = rows.assign(user=log.user_ids[rows["user"]], item=log.item_ids[rows["item"]])
     with tempfile.TemporaryDirectory() as folder:
@@ -56,10 +59,18 @@ def setting(matrix, calibrated, seed, logging):
         plain = None
         if calibrated:
             plain = imitate(rows, Path(folder, "plain.yaml"), False, CALIBRATED_WORLDS)
-    return judge(real, twin, plain)
+    return judge(real, twin, itself, plain)
 
 
-def judge(real, twin, plain):
+def lifts_held(drawn, truth):
+    """The share of true lifts in their intervals for one more draw, and a typical half-width."""
+    lifts = drawn[FIELD].div(drawn["popular"], axis=0).drop(columns="popular")
+    reach = stats.t.ppf(0.975, len(lifts) - 1) * lifts.std() * np.sqrt(1 + 1 / len(lifts))
+    error = (lifts.mean() - truth[lifts.columns] / truth["popular"]).abs()
+    return (error <= reach).mean(), (reach / lifts.mean()).median()
+
+
+def judge(real, twin, itself, plain):
     truth, drawn = harness.truth(real).iloc[0], harness.truth(twin)
     orders = {
         "twin": drawn.mean(),
@@ -68,9 +79,8 @@ def judge(real, twin, plain):
         "recommended": harness.offline(real, "recommended").iloc[0],
         "fixed order": pd.Series(-np.arange(len(truth)), list(CONFIG["candidates"])),
     }
-    lifts = drawn[FIELD].div(drawn["popular"], axis=0).drop(columns="popular")
-    reach = stats.t.ppf(0.975, len(lifts) - 1) * lifts.std() * np.sqrt(1 + 1 / len(lifts))
-    error = (lifts.mean() - truth[lifts.columns] / truth["popular"]).abs()
+    held, half_width = lifts_held(drawn, truth)
+    again = harness.truth(itself)
     foreseen = harness.taus(harness.offline(twin, "ndcg@10")[FIELD], drawn[FIELD])
 
     def taus(names):
@@ -79,7 +89,7 @@ def judge(real, twin, plain):
     pairs = [(a, b) for a in FIELD for b in FIELD if truth[a] > CLEARLY_BETTER * truth[b]]
     clear = {way: np.mean([np.sign(of[a] - of[b]) for a, b in pairs]) for way, of in orders.items()}
     return {
-        "field": taus(FIELD),
+        "field": taus(FIELD) | {"the matrix again": again.mean().corr(truth[FIELD], "kendall")},
         "clear": clear,
         "close": taus(CLOSE),
         "other": {
@@ -89,8 +99,9 @@ def judge(real, twin, plain):
                 for way in ("twin", "calibrate")
                 if way in orders
             },
-            "lifts held": (error <= reach).mean(),
-            "half-width of a lift": (reach / lifts.mean()).median(),
+            "lifts held": held,
+            "held by the matrix again": lifts_held(again, truth)[0],
+            "half-width of a lift": half_width,
             "pairs over 10% apart": len(pairs) / (len(FIELD) * (len(FIELD) - 1) / 2),
             "close field's range": truth[CLOSE].max() / truth[CLOSE].min() - 1,
         },
