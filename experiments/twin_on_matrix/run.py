@@ -63,11 +63,19 @@ def setting(matrix, calibrated, seed, logging):
 
 
 def lifts_held(drawn, truth):
-    """The share of true lifts in their intervals for one more draw, and a typical half-width."""
+    """The share of true lifts in their intervals for one more draw, from the draws alone."""
     lifts = drawn[FIELD].div(drawn["popular"], axis=0).drop(columns="popular")
     reach = stats.t.ppf(0.975, len(lifts) - 1) * lifts.std() * np.sqrt(1 + 1 / len(lifts))
     error = (lifts.mean() - truth[lifts.columns] / truth["popular"]).abs()
-    return (error <= reach).mean(), (reach / lifts.mean()).median()
+    return (error <= reach).mean()
+
+
+def stated_lifts_held(twin, truth):
+    """The same for the intervals that the twin's study states, and a typical half-width."""
+    rows = twin.means.query("source == 'truth' and measure == 'ctr'").set_index("candidate")
+    rows = rows.loc[FIELD].drop("popular")
+    held = (truth[rows.index] / truth["popular"] - 1).between(rows["lift_low"], rows["lift_high"])
+    return held.mean(), ((rows["lift_high"] - rows["lift"]) / (1 + rows["lift"])).median()
 
 
 def judge(real, twin, itself, plain):
@@ -79,7 +87,7 @@ def judge(real, twin, itself, plain):
         "recommended": harness.offline(real, "recommended").iloc[0],
         "fixed order": pd.Series(-np.arange(len(truth)), list(CONFIG["candidates"])),
     }
-    held, half_width = lifts_held(drawn, truth)
+    held, half_width = stated_lifts_held(twin, truth)
     again = harness.truth(itself)
     foreseen = harness.taus(harness.offline(twin, "ndcg@10")[FIELD], drawn[FIELD])
 
@@ -100,7 +108,8 @@ def judge(real, twin, itself, plain):
                 if way in orders
             },
             "lifts held": held,
-            "held by the matrix again": lifts_held(again, truth)[0],
+            "held by its draws alone": lifts_held(drawn, truth),
+            "held by the matrix again": lifts_held(again, truth),
             "half-width of a lift": half_width,
             "pairs over 10% apart": len(pairs) / (len(FIELD) * (len(FIELD) - 1) / 2),
             "close field's range": truth[CLOSE].max() / truth[CLOSE].min() - 1,
@@ -137,7 +146,7 @@ def findings(results):
                 miss.mean() <= 0.3,
                 f"it is off by {miss.mean():.2f} on average, and by {miss.max():.2f} at most",
             ),
-            harness.Criterion("Its intervals hold", held >= 0.9, f"{held:.0%} of them do"),
+            harness.Criterion("Its intervals hold", held >= 0.9, f"{held:.1%} of them do"),
         ],
         harness.dots({"nine candidates": field, "five close ones": close}, "Kendall's tau", ".1f"),
         "Agreement with the true order, over six loggers",

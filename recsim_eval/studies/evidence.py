@@ -1,6 +1,6 @@
 """How far a study is tied to reality: its kind of world, and a twin's likeness to its real log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import permutations
 from math import hypot
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class Rung(NamedTuple):
     sentence: str
     draws: bool = False  # whether replicates are draws of one real world
     true: str = "true"  # the word for what the forks measure, which on a twin is only a model's
+    form_errors: Mapping[str, float] = {}  # by outcome: a lift's relative error that no draw shows
 
 
 RUNGS = {
@@ -48,6 +49,8 @@ RUNGS = {
         "confirm what it finds.",
         draws=True,
         true="simulated",
+        # Set so that 95% of the intervals held on KuaiRec logs other than the experiment's.
+        form_errors=dict.fromkeys(["ctr", "conversion", "revenue", "time_spent"], 0.055),
     ),
     "matrix": Rung(
         "Offline scores against online results, on real people's answers",

@@ -54,6 +54,7 @@ class Ranking:
     leader: str
     margins: Floats  # of each difference from the leader, over that world's users
     draws: bool
+    form_error: float
 
     @property
     def wins(self) -> int:
@@ -80,7 +81,12 @@ class Ranking:
     def _loss(self, name: str, comparisons: int = 1) -> Estimate:
         best, margins = self._of(self.leader), self.margins[:, self.names.index(name)]
         return over_worlds(
-            best - self._of(name), margins, per=best, draws=self.draws, comparisons=comparisons
+            best - self._of(name),
+            margins,
+            per=best,
+            draws=self.draws,
+            form_error=self.form_error * (name != self.leader),
+            comparisons=comparisons,
         )
 
     def _of(self, name: str) -> Floats:
@@ -98,10 +104,6 @@ class Findings:
         """The NDCG that a team would have trusted: the one nearest to the slate's length."""
         size = self.config.logging.slate_size
         return f"ndcg@{min(self.config.offline.k, key=lambda k: (abs(k - size), -k))}"
-
-    @property
-    def draws(self) -> bool:
-        return RUNGS[self.config.world.rung].draws
 
     @cached_property
     def picks(self) -> dict[str, list[str]]:
@@ -209,7 +211,8 @@ class Findings:
         pairs = self.rows("_differences", outcome)
         pairs = pairs[pairs["other"] == best[0]]
         variance = spread(pairs, "other", names, len(truth), "variance")[best[0]]
-        return Ranking(names, truth, best[0], Z_95 * np.sqrt(variance), self.draws)
+        rung, margins = RUNGS[self.config.world.rung], Z_95 * np.sqrt(variance)
+        return Ranking(names, truth, best[0], margins, rung.draws, rung.form_errors.get(outcome, 0))
 
     def _abtest(self, outcome: str, arms: list[str]) -> Record:
         """How many of the replicates' tests saw one of these arms beat the control."""

@@ -1,14 +1,14 @@
 """Means over a study's worlds, with intervals that allow for how the worlds differ."""
 
 from collections.abc import Mapping, Sequence
-from math import inf, nan
+from math import hypot, inf, nan
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from recsim_eval.core.arrays import Floats
-from recsim_eval.core.estimate import Estimate, mean_estimate
+from recsim_eval.core.estimate import Z_95, Estimate, mean_estimate
 from recsim_eval.core.outcomes import OUTCOMES
 from recsim_eval.offline.registry import METRICS
 from recsim_eval.ope.estimators import ESTIMATORS
@@ -30,13 +30,15 @@ def over_worlds(
     *,
     per: Floats | None = None,
     draws: bool = False,
+    form_error: float = 0,
     comparisons: int = 1,
 ) -> Estimate:
     """The mean of values that each have a 95% margin of their own, or its share of `per`.
 
     A few worlds can agree by luck, so the interval is never narrower than those margins allow.
     If the worlds are `draws` of one real world, more of them do not make that world better known,
-    so it is a prediction interval, for one more draw. `comparisons` widens it as Bonferroni does.
+    so it is a prediction interval, for one more draw. `form_error` is a standard error that all
+    the worlds share, and `comparisons` widens the interval as Bonferroni does.
 
     >>> over_worlds(np.full(4, 5.0), np.full(4, 12.0))
     Estimate(value=5.0, low=-1.0, high=11.0)
@@ -44,7 +46,7 @@ def over_worlds(
     value, margin = map(float, _mean_and_margin(values, margins, 1 if per is None else per, draws))
     freedom = np.count_nonzero(~np.isnan(values)) - 1
     usual, strict = stdtrit(freedom or inf, [0.975, 1 - 0.025 / comparisons])
-    margin *= float(strict / usual)
+    margin = hypot(margin, Z_95 * form_error) * float(strict / usual)
     return Estimate(value, value - margin, value + margin)
 
 
@@ -114,7 +116,9 @@ def has_code(warning_codes: pd.Series, code: str) -> pd.Series:
     return warning_codes.fillna("").map(lambda codes: code in codes.split()).astype(bool)
 
 
-def means_table(tables: Mapping[str, pd.DataFrame], draws: bool) -> pd.DataFrame:
+def means_table(
+    tables: Mapping[str, pd.DataFrame], draws: bool, form_errors: Mapping[str, float]
+) -> pd.DataFrame:
     """Each candidate's scores, outcomes and lifts, as the terminal and the report show them."""
     keys = ["source", "measure", "candidate"]
     offline = tables["offline"].rename(columns={"metric": "measure"}).assign(source="offline")
@@ -123,7 +127,8 @@ def means_table(tables: Mapping[str, pd.DataFrame], draws: bool) -> pd.DataFrame
         other = tables["other_assumption"].assign(source="other_assumption")
         online = pd.concat([online, other], ignore_index=True)
     online = online.rename(columns={"outcome": "measure"})
-    lifts = mean_lifts(online, keys, draws).rename(columns=dict(zip(ESTIMATE, LIFT, strict=True)))
+    lifts = _with_form_error(mean_lifts(online, keys, draws), form_errors)
+    lifts = lifts.rename(columns=dict(zip(ESTIMATE, LIFT, strict=True)))
     parts = (
         mean_rows(offline, keys, "value", draws).assign(rough=False),
         mean_rows(online, keys, "value", draws).merge(lifts, on=keys),
@@ -132,6 +137,15 @@ def means_table(tables: Mapping[str, pd.DataFrame], draws: bool) -> pd.DataFrame
     least, most = np.transpose(list(map(_possible, means["source"], means["measure"])))
     means = means.assign(low=means["low"].clip(least), high=means["high"].clip(None, most))
     return means[[*keys, *ESTIMATE, *LIFT, "worlds", "rough"]]
+
+
+def _with_form_error(lifts: pd.DataFrame, errors: Mapping[str, float]) -> pd.DataFrame:
+    """A lift that is exactly 0 in every world, as the control's is, stays so."""
+    value, low, high = (lifts[column] for column in ESTIMATE)
+    error = lifts["measure"].map(lambda name: errors.get(name, 0.0)) * ((low != 0) | (high != 0))
+    margin = Z_95 * error * (1 + value)
+    low, high = value - np.hypot(value - low, margin), value + np.hypot(high - value, margin)
+    return lifts.assign(low=low.clip(lower=-1), high=high)
 
 
 def _possible(source: str, measure: str) -> tuple[float, float]:

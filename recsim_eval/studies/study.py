@@ -94,7 +94,8 @@ def combine(config: StudyConfig, replicates: Sequence[Replicate]) -> Contents:
         for name, spec in config.candidates.items()
     )
     tables["metrics"] = tables["_metrics"].drop(columns="replicate").drop_duplicates()
-    tables["means"] = means_table(tables, RUNGS[config.world.rung].draws)
+    rung = RUNGS[config.world.rung]
+    tables["means"] = means_table(tables, rung.draws, rung.form_errors)
     ordinary = [name for name, role in roles.items() if role == "ordinary"]
     measured = Measurements.of(tables, ordinary, len(replicates))
     tables["agreement"] = agreement_table(measured)

@@ -40,7 +40,7 @@ def _with_means(results: Contents) -> Contents:
         estimated = set(tables["estimators"]["metric"] if "estimators" in tables else ())
         units = np.where(tables["metrics"]["metric"].isin(estimated), "request", "user")
         tables["metrics"] = tables["metrics"].assign(judged_per=units)
-    tables["means"] = means_table(tables, RUNGS[summary["evidence"]["rung"]].draws)
+    tables["means"] = means_table(tables, RUNGS[summary["evidence"]["rung"]].draws, {})
     reality = {}
     if "real_offline" in tables:
         ordinary = list(tables["candidates"].query("role == 'ordinary'")["candidate"])

@@ -107,7 +107,8 @@ def summarise(truth, scores, error=0.0, tables=(), warnings=(), test=(), harmed=
     } | dict(tables)
     online = tables["online"]
     online.loc[online["outcome"] == harmed, ["lift", "lift_low", "lift_high"]] = -0.1
-    tables["means"] = means_table(tables, RUNGS[config.world.rung].draws)
+    rung = RUNGS[config.world.rung]
+    tables["means"] = means_table(tables, rung.draws, rung.form_errors)
     measured = Measurements.of(tables, names, worlds)
     tables["agreement"] = agreement_table(measured)
     return summarise_study(Findings(config, tables, measured), warnings)

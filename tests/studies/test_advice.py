@@ -69,6 +69,13 @@ def test_a_lead_that_holds_only_on_average_wins_no_twin(world):
     assert ctr(truth)["winner"] is None
 
 
+def test_a_twin_names_no_winner_among_close_candidates_however_well_its_draws_agree(world):
+    world("twin")
+    close, apart = ctr([[0.95, 1]] * 4), ctr([[0.8, 1]] * 4)
+    assert (close["winner"], apart["winner"]) == (None, "b")
+    assert apart["cost"]["high"] == pytest.approx(0.2 + 1.96 * 0.055, abs=1e-4)
+
+
 def test_each_metric_has_its_own_pick_and_cost():
     found = ctr(RIGHT, {NDCG: WRONG, "dr": RIGHT, "map@10": np.ones((4, 5))})
     views = found["by_metric"]
