@@ -175,6 +175,9 @@ def findings(results):
         },
         "`forecast`, against `production`": cells(method["against production"]),
         "Twin study, on eight logs": cells(method["twin"]),
+        "Twin study, less the two features that it cannot see": cells(
+            method["twin"][~method["twin"]["candidate"].isin(FEATURES[::2])]
+        ),
         "`forecast`, on those eight": cells(ours.merge(method["twin"][LOG].drop_duplicates())),
     }
     by_kind = {

@@ -30,7 +30,7 @@ _PAIRS_PER_BLOCK, _MOST_PAIRS_KEPT = 1 << 14, 1 << 20
 # Relative errors that no log can check, set on the experiments' tuning worlds.
 _ERROR_OF_LEVEL = 0.05
 _ERROR_OF_GAIN = 0.09  # of a forecast's distance from the log's own CTR
-_ERROR_OF_REPEATED_GAIN = 0.25  # the same where clicked items return, as users may grow bored
+_ERROR_OF_REPEATED_GAIN = 0.25  # the same where clicked items return, so no list wears out
 _ERROR_OF_CHOICE = 0.01  # of whatever one candidate shows and another does not
 _ERROR_OF_UNCHOSEN = 0.16  # of the clicks on pairs that the logger never chose
 _ERROR_OF_REVEALED = 0.27  # of what the held-out rows credit to the candidates' own knowledge

@@ -24,7 +24,7 @@ SOURCES = {
     "reality_check": [r"\| the twin \| (.+?) \|", r"\| plain NDCG \| (\S+)"],
     "twin_on_matrix": [
         r"A twin orders them.*tau is (.+?\))",
-        r"Its intervals hold.* (\d+%)",
+        r"Its intervals hold.* ([\d.]+%)",
         r"\*\*mean\*\* \| \S+ \| (\S+)",
         r"(?s)Five close candidates.*?\*\*mean\*\* \| (\S+ \| \S+)",
     ],
