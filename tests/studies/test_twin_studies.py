@@ -189,5 +189,11 @@ def test_a_study_saved_without_its_means_gets_the_same_ones_on_load(result):
         tables={name: table for name, table in saved.tables.items() if name != "means"},
         summary={key: value for key, value in saved.summary.items() if key != "reality_by_metric"},
     )
-    pd.testing.assert_frame_equal(upgraded(older).tables["means"], result.means)
+    # Its stored verdict made no allowance for the twin's form, so neither do its lifts.
+    means, ends = upgraded(older).tables["means"], ["lift_low", "lift_high"]
+    pd.testing.assert_frame_equal(means.drop(columns=ends), result.means.drop(columns=ends))
+    then, now = (x.query("measure == 'ctr' and lift != 0").dropna() for x in (means, result.means))
+    margin = np.hypot(then["lift_high"] - then["lift"], 1.96 * 0.055 * (1 + then["lift"]))
+    assert len(now)
+    assert list(now["lift_high"] - now["lift"]) == pytest.approx(list(margin), rel=1e-4)
     assert upgraded(older).summary == result.summary
