@@ -30,15 +30,19 @@ tuning:
     logging.policy: {kind: softmax, epsilon: 0.1}
   repeats, popularity:
     logging.exclude_clicked: false
+  repeats, cascade:
+    world.attention: {kind: cascade}
+    logging.exclude_clicked: false
+    logging.recommender: {kind: item_knn}
 
 held out:
   intent:
     world.intent: on
     world.context: on
-  repeats, cascade:
-    world.attention: {kind: cascade}
+  repeats, few stops:
+    world.attention: {kind: cascade, top: 0.9, patience: 0.7, stop_if_satisfied: 0.2}
     logging.exclude_clicked: false
-    logging.recommender: {kind: item_knn}
+    logging.recommender: {kind: als}
   strong tastes:
     world.tastes: {strength: 2}
     logging.recommender: {kind: item_knn}

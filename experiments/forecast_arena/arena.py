@@ -30,6 +30,8 @@ class Site:
     explore: float = 0.0  # the share of slates that are wholly random
     repeats: bool = False  # whether a clicked item may be shown again
     tiring: float = 0.0  # attraction is divided by 1 + tiring × the earlier impressions
+    fading: float = 0.0  # another form of that: each impression takes this share of what is left
+    sated: float = 0.0  # the share of attraction that an item loses once it has been clicked
     trust: float = 0.0  # the chance of a click on anything at the top, falling as 1 / rank
     logger: tuple[tuple[str, float], ...] = ()  # settings of the deployed `ranker`
     pace: float = 1.5  # visits a day
@@ -124,7 +126,8 @@ class Platform:
                 values = np.where(steered, self.live[users] + site.noise * values, explored)
             slates = _top(values, (self.clicks[users] > 0) & (not site.repeats), k)
             pairs = users[:, None], slates
-            hits, expected = _respond(self.attraction[pairs], self.shown[pairs], site, rng)
+            history = self.shown[pairs], self.clicks[pairs] > 0
+            hits, expected = _respond(self.attraction[pairs], *history, site, rng)
             self.shown[pairs] += 1
             self.clicks[pairs] += hits
             total += expected
@@ -170,27 +173,35 @@ class Platform:
         """Expected clicks per shown item, were everyone served from these lists for the test."""
         site, rng = self.site, np.random.default_rng([self.seed, 2])
         k, total, slates = len(site.looks), 0.0, 0
-        attraction, before, gone = (
+        attraction, before, clicked_before = (
             np.take_along_axis(table, order, 1)
-            for table in (self.attraction, self.shown, self.used())
+            for table in (self.attraction, self.shown, self.clicks > 0)
         )
         for visits in rng.poisson(self.pace * site.test_days, (10, len(self.pace))):
-            used, shown = gone.copy(), before.copy()
+            clicked, shown = clicked_before.copy(), before.copy()
             for visit in range(visits.max()):
                 users = np.flatnonzero(visits > visit)[:, None]
-                pairs = users, np.argsort(used[users[:, 0]], axis=1, kind="stable")[:, :k]
-                hits, expected = _respond(attraction[pairs], shown[pairs], site, rng)
-                used[pairs] |= hits & (not site.repeats)
+                used = clicked[users[:, 0]] & (not site.repeats)
+                pairs = users, np.argsort(used, axis=1, kind="stable")[:, :k]
+                hits, expected = _respond(
+                    attraction[pairs], shown[pairs], clicked[pairs], site, rng
+                )
+                clicked[pairs] |= hits
                 shown[pairs] += 1
                 total, slates = total + expected, slates + len(users)
         return float(total / slates / k)
 
 
 def _respond(
-    attraction: np.ndarray, shown: np.ndarray, site: Site, rng: np.random.Generator
+    attraction: np.ndarray,
+    shown: np.ndarray,
+    clicked: np.ndarray,
+    site: Site,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     trusting = site.trust / np.arange(1, len(site.looks) + 1)
     chance = (attraction + trusting) / (1 + site.tiring * shown) * site.looks
+    chance *= (1 - site.fading) ** shown * (1 - site.sated * clicked)
     hits = rng.random(chance.shape) < chance
     stops = hits & (rng.random(chance.shape) < site.stop)
     reached = np.cumsum(stops, 1) == stops

@@ -11,7 +11,7 @@ from arena import Site
 LONG = tuple(np.round(0.9 * np.arange(1, 11) ** -0.9, 3))
 POPULAR = (("personal", 0.0), ("power", 0.7))
 
-# name -> people, site. Tuning uses seeds below 100.
+# name -> people, site. Tuning uses seeds below 1000.
 TUNING = {
     "plain": ("kuairec", Site()),
     "cascade": ("kuairec", Site(stop=0.5, explore=0.05)),
@@ -24,6 +24,8 @@ TUNING = {
     "tiring": ("kuairec", Site(tiring=0.1)),
     "popularity logger": ("kuairec", Site(logger=POPULAR, explore=0.15, stop=0.5)),
     "tiring, repeats": ("kuairec", Site(tiring=0.2, repeats=True)),
+    "films, tiring, repeats": ("movielens", Site(pace=3, tiring=0.2, repeats=True)),
+    "sated, repeats": ("kuairec", Site(sated=0.8, repeats=True)),
 }
 HELD_OUT = {
     "films": ("movielens", Site(pace=3)),
@@ -31,8 +33,12 @@ HELD_OUT = {
     "segments, greedy, repeats": ("segments", Site(noise=0, repeats=True)),
     "trust, long slates": ("kuairec", Site(looks=LONG, trust=0.02)),
     "short log": ("kuairec", Site(days=8, explore=0.05)),
-    "films, tiring, repeats": ("movielens", Site(pace=3, tiring=0.2, repeats=True)),
     "smooth tastes, trust, cascade": ("factors", Site(looks=LONG, trust=0.02, stop=0.7)),
+    "segments, fading, repeats": ("segments", Site(fading=0.05, repeats=True, explore=0.05)),
+    "films, sated, cascade, repeats": (
+        "movielens",
+        Site(pace=3, sated=0.9, stop=0.5, repeats=True),
+    ),
 }
 ALIKE = {
     "alike": ("alike", Site()),

@@ -25,7 +25,7 @@ LOG = ["side", "kind", "seed"]
 
 
 def seeds_of(kind):
-    return [first + 10 * list(KINDS).index(kind) for first in (3001, 3002)]
+    return [first + 10 * list(KINDS).index(kind) for first in (4001, 4002)]
 
 
 def ranks(case):

@@ -19,6 +19,7 @@ from recsim_eval.behaviour.factors import (
     log_rates,
     without_own_history,
 )
+from recsim_eval.behaviour.looks import Looks
 from recsim_eval.behaviour.pairs import PairTotals, at
 from recsim_eval.behaviour.rates import Rates, click_rates
 from recsim_eval.core.arrays import Floats, Ints
@@ -42,19 +43,36 @@ class Prediction(NamedTuple):
 
 
 class RewardModel:
-    """Tables have a row for each item that the log shows, and one for each category's others."""
+    """Tables have a row for each item that the log shows, and one for each category's others.
+
+    Rows that are only `assumed` to have been shown cannot say how users tire or stop.
+    """
 
     def __init__(
-        self, log: Log, first_test_slate: int, examination: Floats, stream: Stream
+        self,
+        log: Log,
+        first_test_slate: int,
+        examination: Floats,
+        stream: Stream,
+        assumed: bool = False,
     ) -> None:
         self._stream = stream
         self.fold = (stream.child("fold").uniform(np.arange(log.n_users)) * FOLDS).astype(np.int64)
         train = log.select(slice(0, first_test_slate))
-        self.early = early = PairTotals.of(train, examination)
-        clicked = PairTotals.of(train.clicked_rows(), examination)
+        self.looks = (
+            Looks.plain(examination) if assumed else Looks.of(log, first_test_slate, examination)
+        )
+        worth, reached = self.looks.worth, self.looks.reached
+        self._reach = 1.0  # of the logger's slates, which one-step estimates give to any slate
+        if reached is not None:
+            theta = examination.take(train.rows.rank - 1)
+            self._reach = float(np.average(reached[: len(train)], weights=theta))
+        self.early = early = PairTotals.of(train, examination, worth)
+        at_clicks = None if worth is None else worth[train.clicks.row]
+        clicked = PairTotals.of(train.clicked_rows(), examination, at_clicks)
         self._clicked_looks = np.zeros(len(early.item), np.float32)
         self._clicked_looks[early.find(clicked.user, clicked.item)] = clicked.looks
-        self.whole = whole = PairTotals.of(log, examination)
+        self.whole = whole = PairTotals.of(log, examination, worth)
         self.shown = shown = np.flatnonzero(np.bincount(whole.item, minlength=log.n_items))
         category = np.maximum(log.catalogue.category, 0)
         self.row = (len(shown) + category).astype(np.int32)
@@ -96,14 +114,17 @@ class RewardModel:
         """Cross-fitted clicks per look, given how the user answered the item in training."""
         early, found = self.early, self.early.find(users, items)
         looks, clicks, row = at(early.looks, found), at(early.clicks, found), self.row.take(items)
+        left: Floats | float = self._reach
+        if self.looks.worth is not None:
+            left = left * self.looks.fatigue.left(looks, clicks)
         if not self.personal:
             rate = self._rates_by_fold[self.fold.take(users), row]
-            return np.asarray(rate * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + rate * looks))
+            return np.asarray(left * rate * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + rate * looks))
         table, place, per_fold = self._refits
         place = place.take(row)
         row = np.where(place < 0, row, place + self.fold.take(users) * per_fold)
         log_rate = log_rates(self.fit.users, table, users, row)[0] - at(self._own_part, found)
-        return self.fit.effects.attraction(log_rate, looks, clicks)
+        return left * self.fit.effects.attraction(log_rate, looks, clicks)
 
     @cached_property
     def _own_part(self) -> Floats:

@@ -21,12 +21,15 @@ class PairTotals(NamedTuple):
     clicks: Floats
 
     @classmethod
-    def of(cls, log: Log, examination: Floats) -> "PairTotals":
+    def of(cls, log: Log, examination: Floats, worth: Floats | None = None) -> "PairTotals":
+        """Each row's look counts for its `worth`, or else in full."""
         # As complex numbers, looks and clicks are added up in one pass.
         table: Any = csr_matrix((log.n_users, log.n_items)).astype(np.complex64)
         for first in range(0, log.n_slates, _SLATES_PER_BLOCK):
             part = log.select(slice(first, first + _SLATES_PER_BLOCK))
             both = examination.astype(np.complex64).take(part.rows.rank - 1)
+            if worth is not None:
+                both *= worth[log.offsets[first] :][: len(part)]
             both.imag = part.rows.click
             if log.weight is not None:
                 both *= impressions_per_row(part, log)

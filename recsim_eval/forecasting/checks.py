@@ -58,7 +58,7 @@ def model_fits(response: Response) -> Check:
     held_out, expected = response.held_out, response.expected_clicks()
     looks, clicks = held_out.circumstances[:2]
     fit = held_out.model.fit.effects.attraction(response.rows.offset, looks, clicks)
-    before = held_out.weight * fit * np.exp(held_out.circumstances.log_examination)
+    before = held_out.weight * held_out.worth * fit * np.exp(held_out.circumstances.log_examination)
     groups = {
         "the held-out rows": (0 * held_out.rank, before, _LARGEST_SHIFT),
         "a fifth of the held-out rows, by predicted rate": (

@@ -125,7 +125,7 @@ def _fit_behaviour(
 ) -> tuple[Forecaster, ClickedItems]:
     """All that can be learnt without a candidate."""
     log, first, stream = question.log, question.first_slate, Stream.from_seed(0)
-    model = RewardModel(log, first, question.examination, stream)
+    model = RewardModel(log, first, question.examination, stream, not question.has_slates)
     tick(0.1)
     held_out = HeldOut(log, first, question.examination, model, stream.child("forecast"))
     tick(0.5)

@@ -9,6 +9,7 @@ A forecast's uncertainty is the posterior's, carried through the playing to firs
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from itertools import chain
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ _ERROR_OF_UNCHOSEN = 0.16  # of the clicks on pairs that the logger never chose
 _ERROR_OF_REVEALED = 0.27  # of what the held-out rows credit to the candidates' own knowledge
 _ERROR_OF_WEAR = 0.04  # of the fall in CTR after the test's first slates
 _ERROR_OF_FATIGUE = 0.4  # of what repeated impressions cost, beyond what they did in the log
+_ERROR_OF_STOPPING = 0.15  # of the share of examination that is assumed to be lost to it
 _ERROR_OF_PRODUCTION = 0.04  # of the stand-in for the logger
 
 
@@ -177,8 +179,8 @@ class Forecaster:
             beliefs, np.ascontiguousarray(history, float), life, uniform,
             int(min(_MOST_DRAWS, np.ceil(_SLATES_TO_PLAY / run.sum()))),
             np.array(effects.levels[::-1] if isinstance(effects, TwoClasses) else ()),
-            queues.theta, queues.looks, queues.multipliers, site.clicked_leave,
-            site.shown_leave and queues.are_lists,
+            queues.theta, queues.looks, queues.multipliers, *self.held_out.model.looks[:2],
+            site.clicked_leave, site.shown_leave and queues.are_lists,
         )  # fmt: skip
         served = slates[np.unique(unit[np.diff(queues.offsets) > 0])].sum() / slates.sum()
         reached = np.flatnonzero(is_reached := found[:, 0] > 0)
@@ -252,10 +254,11 @@ class Forecaster:
         unchosen = share @ (history[:, 0] == 0) * self.held_out.selectivity * site.returning
         gain = np.log(played.clicks.sum() * site.filled.sum() / self.visits.logged[0])
         repeats = site.returning and not (site.clicked_leave or site.shown_leave)
+        stops = self.held_out.model.looks.stopping.rate * self.visits.logged[0]
         unchecked = np.r_[
             # Each pair's own effect is unknown too, and only partly averages out.
             sketch(user, played.item, share * spread) * site.returning,
-            np.hypot(_ERROR_OF_WEAR * wear, _ERROR_OF_CHOICE) * shape,
+            hypot(_ERROR_OF_WEAR * wear, _ERROR_OF_CHOICE, _ERROR_OF_STOPPING * stops) * shape,
             _ERROR_OF_LEVEL,
             (_ERROR_OF_REPEATED_GAIN if repeats else _ERROR_OF_GAIN) * gain,
             _ERROR_OF_UNCHOSEN * unchosen * (not learnt),

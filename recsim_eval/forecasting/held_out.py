@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim_eval.behaviour.attraction import Prediction, RewardModel
+from recsim_eval.behaviour.looks import of_rows
 from recsim_eval.behaviour.pairs import at, earlier_totals, impressions_per_row
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
@@ -69,7 +70,9 @@ class HeldOut:
             # A pair's first row decides, since later ones exist only because it was not clicked.
             self._chosen[pair[::-1]] = _on_purpose(log.rows.propensity)[::-1]
         hit = click.astype(np.float32)
-        earlier = earlier_totals(pair, theta * stands_for, hit * stands_for, trained)
+        own = slice(len(whole) - len(log), None)
+        worth = np.broadcast_to(of_rows(model.looks.worth, own), len(log))
+        earlier = earlier_totals(pair, theta * worth * stands_for, hit * stands_for, trained)
         history = np.hstack([earlier, read_slates(log.offsets, self.category.take(item), hit)])
 
         # Most rows hold no click and say little, so a sample of those stands for them all.
@@ -80,6 +83,7 @@ class HeldOut:
         self.time, self.clicks = log.per_row(log.slates.time)[rows], (click * stands_for)[rows]
         self.rank = log.rows.rank[rows] - 1
         self.weight = stands_for[rows] / np.where(click[rows], 1, share)
+        self.worth = worth[rows]
         self.circumstances = Circumstances._make(
             [*history[rows].T.astype(float), np.log(theta[rows])]
         )

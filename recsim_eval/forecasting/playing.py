@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim_eval.behaviour.fatigue import Fatigue
+from recsim_eval.behaviour.looks import FARTHEST, Stopping
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.jit import kernel, unsigned
 
@@ -76,6 +78,8 @@ def play(
     theta: Floats,
     looks: Floats,
     times: Multipliers,
+    fatigue: Fatigue,
+    stopping: Stopping,
     clicked_leave: bool,
     shown_leave: bool,
 ) -> tuple[Floats, Floats]:
@@ -84,6 +88,7 @@ def play(
     An entry has a `history` of looks and clicks, a `life` as a share of the test, and two
     `beliefs`: the chance of each of two `levels` of attraction or, with no levels, a gamma's shape
     and rate. Rank k counts theta[k] × pace[j] towards a click, and looks[k] × pace[j] as history.
+    Both fall with `fatigue` and `stopping`.
     An entry is clicked once its chance of having been passed over so far falls below its `uniform`.
     When a list runs out, its last entries stand in for the rest.
 
@@ -114,7 +119,7 @@ def play(
                     filled += 1
                 waiting += 1
             share, none_above = min(1.0, turns - turn) / draws, 1.0
-            total, guessed, filled = 0.0, 0.0, 0
+            total, guessed, above, filled = 0.0, 0.0, 0.0, 0
             for rank in range(size):
                 alike[unsigned(category[entry[rank]])] = 0
             for rank in range(size):
@@ -129,7 +134,13 @@ def play(
                     if attraction > 0.2:  # below that, the bend is under 0.04%
                         attraction /= np.sqrt(np.sqrt(1 + attraction**4))
                 scale = state[rank, _SCALE] * by_looks[unsigned(_STEPS * seen / (seen + _MIDDLE))]
-                exposure, look = theta[rank] * speed, looks[rank] * speed
+                worth = fatigue.after_click if clicks > 0 else 1.0
+                if fatigue.rate or stopping.rate:
+                    worth *= np.exp(-fatigue.rate * seen)
+                    beyond, above = above - stopping.usual[rank], above + attraction * worth
+                    worth *= np.exp(min(max(-stopping.rate * beyond, -FARTHEST), FARTHEST))
+                scale *= worth
+                exposure, look = theta[rank] * speed, looks[rank] * speed * worth
                 alone = min(exposure * attraction * scale * by_lookalikes[similar], 0.99)
                 chance = min(alone * (none_above + (1 - none_above) * click_above), 0.99)
                 none_above, total = none_above * (1 - alone), total + chance

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim_eval.behaviour.looks import of_rows
 from recsim_eval.behaviour.pairs import at, impressions_per_row
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
@@ -131,7 +132,8 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
     latest = np.zeros(log.n_users, np.int64)
     latest[log.slates.user] = np.arange(log.n_slates)
     lately = np.arange(log.n_slates) >= np.minimum(latest, held_out.first_slate)[log.slates.user]
-    recent = log.select(lately & np.isin(log.slates.user, site.users))
+    lately &= np.isin(log.slates.user, site.users)
+    recent, rows = log.select(lately), log.per_row(lately)
     keys = recent.per_row(np.searchsorted(site.users, recent.slates.user)) * log.n_items
     keys, first_row, pair, count = np.unique(
         keys + recent.rows.item, return_index=True, return_inverse=True, return_counts=True
@@ -139,13 +141,14 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
     unit, item = np.divmod(keys, log.n_items)
     rank, stands_for = recent.rows.rank - 1, impressions_per_row(recent, log)
     exposure = np.bincount(pair, response.examination[rank] * stands_for)
+    reached = response.examination[rank] * stands_for * of_rows(held_out.model.looks.reached, rows)
+    reach = np.tile(np.bincount(pair, reached) / exposure, 2)
     unseen = _discount(recent, first_row, site.clicked_leave)
     discount = np.minimum(unseen / np.mean(1 / count) / count**2, 1)
 
-    now, since = (
-        site.history(unit, item),
-        (held_out.examination[rank] * stands_for, recent.rows.click * stands_for),
-    )
+    now = site.history(unit, item)
+    looks = held_out.examination[rank] * of_rows(held_out.model.looks.worth, rows)
+    since = looks * stands_for, recent.rows.click * stands_for
     then = np.maximum(now - np.column_stack([np.bincount(pair, x) for x in since]), 0)
     gone = (now[:, 1] > 0) & site.clicked_leave | (log.catalogue.expiry[item] <= log.end)
     place, own = Rankings(unit, item).place, np.arange(len(unit))
@@ -157,6 +160,7 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
     pace = np.append(exposure * (1 - discount) * np.where(gone, 1e-6, 1), exposure * discount)
     first, unit = np.append(np.where(gone, new, own), own), np.tile(unit, 2)
     pace *= site.attention(response.examination).sum() / np.bincount(unit, pace)[unit]
+    pace *= reach
     history = np.vstack([np.where(gone[:, None], then[new], now), then])
     items = np.column_stack([item[first], np.tile(item[new], 2)])
     histories = np.stack([history, np.tile(then[new], (2, 1))], axis=1)

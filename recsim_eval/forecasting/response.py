@@ -21,7 +21,7 @@ from recsim_eval.forecasting.rankings import Heights
 # The priors' standard deviations, in log clicks. A sparse term's is the most that it may be.
 _CONSENSUS_SIZE, _CANDIDATE_SIZE, _RANK_SIZE = 0.15, 0.3, 0.2
 _CIRCUMSTANCE_SIZES = [0.3, 1.0, 2.0, 1.0, 0.7, 1.0]
-_SHARE_OF_PAIR_EFFECTS = 0.15  # of the prior under which they were first fitted
+_SHARE_OF_PAIR_EFFECTS = 0.06  # of the prior under which they were first fitted
 _DRIFT = 0.003  # the variance of an item's or a user's change since the training period
 _MOST_STEPS = 12
 
@@ -177,7 +177,7 @@ class Response:
     def _expected(self, attraction: Floats) -> Floats:
         shift = self.coefficients[self._of_terms].astype(np.float32) @ self._terms
         shift += self.held_out.circumstances.log_examination
-        return np.asarray(self.held_out.weight * attraction * np.exp(shift))
+        return np.asarray(self.held_out.weight * self.held_out.worth * attraction * np.exp(shift))
 
     def _fit(self) -> None:
         """Fisher scoring under normal priors, and then from there under the sparse ones."""

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from recsim_eval.behaviour.attraction import RewardModel
+from recsim_eval.behaviour.looks import Looks
 from recsim_eval.behaviour.pair_effects import Gamma, TwoClasses, likeliest
 from recsim_eval.behaviour.position_bias import estimate_position_bias, position_bias_given_history
 from recsim_eval.behaviour.regression import sparse_posterior
@@ -43,7 +44,8 @@ def test_playing_a_list_agrees_with_serving_users_who_have_effects_of_their_own(
     found, _ = play(
         6 * np.arange(n + 1), np.full(n, 40.0), np.ones(n), np.zeros(6 * n, np.int32), beliefs,
         np.zeros((6 * n, 2)), rates + np.inf, rng.random(6 * n), 1, levels, THETA, THETA,
-        Multipliers.of(np.zeros(6), len(THETA), False), clicked_leave, False,
+        Multipliers.of(np.zeros(6), len(THETA), False), *Looks.plain(THETA)[:2],
+        clicked_leave, False,
     )  # fmt: skip
     played = found[:, 0].reshape(n, 6).mean(axis=0)
     # A list that runs out goes on with stand-ins for its last two, which the plain loop lacks.
