@@ -36,8 +36,20 @@ class ValidationResult(BaseResult):
     def _write_report(self, contents: Contents, folder: Path) -> None:
         from recsim_eval.report.validation import validation_page
 
-        page = validation_page(contents.tables, contents.summary)
+        page = validation_page(_upgraded(contents), contents.summary)
         write_file(folder / "report.html", page.encode())
+
+
+def _upgraded(contents: Contents) -> dict[str, pd.DataFrame]:
+    """The first saved folders have no `curves`, and counted wins even with no errors."""
+    saved, counted = contents.tables, ["wins_kept", "wins_missed", "losses_avoided"]
+    rules = saved["rules"]
+    known = ~rules["outcome"].isin(contents.summary["without_errors"])
+    return {
+        "curves": saved["treatments"][:0].assign(lift_low=0.0, lift_high=0.0),
+        **saved,
+        "rules": rules.assign(**{name: rules[name].where(known) for name in counted}),
+    }
 
 
 def validate(

@@ -31,14 +31,6 @@ _VERDICTS = {"predicts": marks.BLUE, "cannot tell": marks.GREY, "misleads": mark
 
 
 def validation_page(tables: Mapping[str, pd.DataFrame], summary: Json) -> str:
-    """The first saved folders have no `curves`, and counted wins even with no errors."""
-    rules, counted = tables["rules"], ["wins_kept", "wins_missed", "losses_avoided"]
-    known = ~rules["outcome"].isin(summary["without_errors"])
-    tables = {
-        "curves": tables["treatments"][:0].assign(lift_low=0.0, lift_high=0.0),
-        **tables,
-        "rules": rules.assign(**{name: rules[name].where(known) for name in counted}),
-    }
     agreement = tables["agreement"]
     ranked = agreement.sort_values("correlation", ascending=False, kind="stable")
     outcome = agreement["outcome"].iloc[0]
