@@ -115,7 +115,7 @@ def _exploration(plans: pd.DataFrame) -> Chart:
     dots = marks.layer(
         marks.dot(70, opacity=0.85),
         x=marks.amount("lost", "Clicks lost, in days' worth"),
-        y=marks.amount("resolvable_lift", "Smallest lift resolved", ".1%"),
+        y=marks.amount("resolvable_lift", "Smallest lift resolved", ".1%", zero=True),
         color=marks.by_series(_SLATES),
         tooltip=tooltip,
     )
