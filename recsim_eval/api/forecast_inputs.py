@@ -15,7 +15,7 @@ from recsim_eval.api.models import fit
 from recsim_eval.behaviour.twin.real_log import Form, bars_repeats, without_blemishes
 from recsim_eval.core.arrays import Array, Floats, Ints
 from recsim_eval.core.errors import InputError, suggest
-from recsim_eval.core.log import Log, usual_span
+from recsim_eval.core.log import Log, build_log, usual_span
 from recsim_eval.core.notices import warn
 from recsim_eval.core.requests import reacts
 from recsim_eval.core.wording import listing
@@ -26,6 +26,7 @@ from recsim_eval.ope.api.inputs import DEEPEST_RANK
 from recsim_eval.ope.api.policy_files import read_policy
 from recsim_eval.readers.ids import align_ids
 from recsim_eval.readers.logs import open_log
+from recsim_eval.readers.sheet import combine
 from recsim_eval.readers.table import Field, Source, Table, read_table
 from recsim_eval.recommenders.base import FittedModel
 from recsim_eval.recommenders.spec import AnyRecommender
@@ -58,6 +59,13 @@ def read_forecast_log(
     log, notices = without_blemishes(log)
     for notice in notices:
         warn(notice.code, notice)
+    if form.impressions and form.users and {"slate", "rank"} <= log.missing:
+        log = _in_slates(log)
+        deepest = int(log.rows.rank.max())
+        taken = "rows with one user and time form a slate"
+        if deepest == 1:
+            taken = "each row is a slate, and a candidate shows one item at a time"
+        notes = [*notes, f"{label} has no slate column, so {taken}."]
     if log.policy is None and form.users and log.rows.click.any():
         log = replace(log, exclude_clicked=bars_repeats(log))
         rule = "are not shown to" if log.exclude_clicked else "can be shown to"
@@ -68,6 +76,20 @@ def read_forecast_log(
             f"{label} has no rank column, so its rows are taken to be in the order shown.",
         ]
     return log, notes, tables
+
+
+def _in_slates(log: Log) -> Log:
+    """Rows with one user and time as a slate, if most rows have such company.
+
+    Left as slates of one, they would have each candidate show its first item over and over.
+    """
+    slate = combine(log.per_row(log.slates.user), log.per_row(log.slates.time))
+    size = np.bincount(slate)
+    if np.median(size[slate]) < 2 or size.max() > DEEPEST_RANK:
+        return log
+    rank = pd.Series(slate).groupby(slate).cumcount() + 1
+    made = build_log({**log.columns(), "slate": slate, "rank": rank}, log.user_ids, log.item_ids)
+    return replace(made, catalogue=log.catalogue, missing=log.missing, end=log.end)
 
 
 def never_repeats(log: Log) -> bool:

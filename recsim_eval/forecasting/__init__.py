@@ -4,6 +4,7 @@
 CHECKS = (
     "too_few_clicks",
     "thinned_log",
+    "unknown_slates",
     "model_does_not_fit",
     "trained_on_held_out",
     "never_shown",

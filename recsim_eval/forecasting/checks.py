@@ -19,6 +19,7 @@ _MOST_REVEALED = 1.7  # what a candidate's own knowledge may multiply its clicks
 _LARGEST_WEIGHT = 1.5  # at which halving a place would multiply its odds by almost three
 _MOST_UNSUPPORTED, _MOST_EXPIRED = 0.3, 0.5  # shares of a candidate's exposure
 _FEW_REPEATS = 0.02  # a share of the held-out rows
+_AT_ONCE = 2 / 86_400  # the days between two impressions that must have been on one page
 _FEW_USERS = 3  # to whom an item was shown
 
 
@@ -51,6 +52,27 @@ def histories_are_whole(held_out: HeldOut) -> Check:
                 "users with all their rows."
             )
     return _check("thinned_log", "", "No sampling weights hide what users passed over.", failed)
+
+
+def slates_are_known(held_out: HeldOut) -> Check:
+    """For a log with neither slates nor ranks, whose slates were worked out from its times.
+
+    Their size decides how soon a list wears out, on a site that shows items again.
+    """
+    log, sign = held_out.log, None
+    order = np.argsort(log.slates.user, kind="stable")
+    waits = np.diff(log.slates.time[order])[np.diff(log.slates.user[order]) == 0]
+    entries = np.unique(log.per_row(np.arange(log.n_slates)) * log.n_items + log.rows.item)
+    if len(entries) < (1 - _FEW_REPEATS) * len(log):
+        sign = "one user often meets an item twice at one time"
+    elif 2 * np.count_nonzero(waits <= _AT_ONCE) > len(waits):
+        sign = "most rows follow the user's last within two seconds"
+    failed = (
+        f"The log's times do not say which rows were shown together: {sign}. Name the column that "
+        "does, with --column slate=HEADER."
+    )
+    matters = bool(sign) and bool((held_out.circumstances.looks > 0).mean() > _FEW_REPEATS)
+    return _check("unknown_slates", "", "Its times tell its slates apart.", failed * matters)
 
 
 def model_fits(response: Response) -> Check:

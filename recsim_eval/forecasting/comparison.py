@@ -107,6 +107,8 @@ def compare(question: Question, tick: Callable[[float], None] = lambda share: No
     found.add(checks.model_fits(response))
     if log.weight is not None:
         found.add(checks.histories_are_whole(forecaster.held_out))
+    if question.has_slates and log.missing & {"slate", "rank", "time"} == {"slate", "rank"}:
+        found.add(checks.slates_are_known(forecaster.held_out))
     testable = {name for name in question.fixed if name in orders}
     _check_candidates(found, forecaster, served, dict.fromkeys(testable) | signs)
 

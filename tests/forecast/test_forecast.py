@@ -32,6 +32,23 @@ def test_production_is_forecast_as_it_would_go_on_serving(site, ask):
     assert table.loc["production", "value"] == pytest.approx(site.true_ctr(site.logger), rel=0.1)
 
 
+def test_impressions_with_one_user_and_time_are_a_slate_though_they_have_no_ranks(site):
+    lists = {"knows": site.lists["knows"]}
+    whole, bare = (
+        clicks(recsim_eval.forecast(log, lists, days=7))[["value", "lift", "low", "high"]]
+        for log in (site.log, site.log.drop(columns="rank"))
+    )
+    pd.testing.assert_frame_equal(bare, whole)
+
+
+@pytest.mark.parametrize("seconds", [1, 4 * 86_400])
+def test_it_is_withheld_where_neither_ranks_nor_times_tell_the_slates(site, ask, seconds):
+    time = (site.log["time"] + site.log["rank"]) // seconds * seconds
+    found = ask(log=site.log.assign(time=time).drop(columns="rank"))
+    assert ("unknown_slates", "") in failed(found)
+    assert np.isnan(clicks(found).loc["knows", "lift"])
+
+
 def test_a_logger_that_repeats_clicked_items_is_forecast_to_keep_its_ctr():
     rng, appeal = np.random.default_rng(2), np.linspace(2, -2, ITEMS) + np.zeros((USERS, 1))
     own = make_site(0.08 * np.exp(appeal) * rng.uniform(0, 1.6, appeal.shape), appeal, repeats=True)
