@@ -94,7 +94,7 @@ def _in_slates(log: Log) -> Log:
 
 def never_repeats(log: Log) -> bool:
     """Whether the site shows no item to a user twice, though by chance it often would."""
-    some = log.select(log.slates.user % (1 + len(log) // _MOST_ROWS_SHUFFLED) == 0)
+    some = log.some_users(_MOST_ROWS_SHUFFLED)
     users, items = some.per_row(some.slates.user).astype(np.int64) * log.n_items, some.rows.item
     real, by_chance = (
         len(items) - len(np.unique(users + x))

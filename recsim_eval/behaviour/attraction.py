@@ -21,7 +21,7 @@ from recsim_eval.behaviour.factors import (
 )
 from recsim_eval.behaviour.looks import Looks
 from recsim_eval.behaviour.pairs import PairTotals, at
-from recsim_eval.behaviour.rates import Rates, click_rates
+from recsim_eval.behaviour.rates import Rates, click_rates, given_history
 from recsim_eval.core.arrays import Floats, Ints
 from recsim_eval.core.log import Log
 from recsim_eval.core.stream import Stream
@@ -30,7 +30,6 @@ FOLDS = 5
 _LEAST_CLICKS_FOR_FACTORS = 400
 _LEAST_USERS_FOR_A_REFIT = 5
 _OPENING, _NO_HEAD_START = 0.2, 0.03  # shares of the training period, and of the usual exposure
-_PAIR_PRIOR = 2.0  # in clicks, where there are too few to learn it
 
 
 class Prediction(NamedTuple):
@@ -119,7 +118,7 @@ class RewardModel:
             left = left * self.looks.fatigue.left(looks, clicks)
         if not self.personal:
             rate = self._rates_by_fold[self.fold.take(users), row]
-            return np.asarray(left * rate * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + rate * looks))
+            return left * given_history(rate, looks, clicks)
         table, place, per_fold = self._refits
         place = place.take(row)
         row = np.where(place < 0, row, place + self.fold.take(users) * per_fold)

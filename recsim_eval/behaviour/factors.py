@@ -39,9 +39,8 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, owner: Ints, other: Ints, looks: Floats, clicks: Floats, n: int) -> "Cells":
-        order = np.argsort(
-            owner.astype(np.min_scalar_type(n)), kind="stable"
-        )  # small keys sort fast
+        keys = owner.astype(np.min_scalar_type(n))  # small keys sort fast
+        order = np.argsort(keys, kind="stable")
         offsets = np.append(0, np.cumsum(np.bincount(owner, minlength=n)))
         amounts = (column[order].astype(np.float32) for column in (looks, clicks))
         return cls(offsets, other[order].astype(np.int32), *amounts)

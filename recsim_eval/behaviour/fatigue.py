@@ -53,13 +53,13 @@ def _left_at_rows(
     return left
 
 
-def estimate_fatigue(log: Log, examination: Floats) -> Fatigue:
+def estimate_fatigue(log: Log, pairs: PairTotals, examination: Floats) -> Fatigue:
     """By maximum likelihood, with an effect for each user and item, and a gamma one for each pair.
 
     Unlike a comparison within pairs, this holds when the logger shows an item more after a click.
     It finds too little where the logger knows users' tastes, and the held-out rows add the rest.
     """
-    pairs, click = PairTotals.of(log, examination), log.rows.click
+    click = log.rows.click
     pair, n = pairs.find(log.per_row(log.slates.user), log.rows.item), len(pairs.item)
     # A look that brings a click ends, on average, half way through.
     looks = examination.take(log.rows.rank - 1) * (1 - click / 2)

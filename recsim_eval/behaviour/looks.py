@@ -11,13 +11,12 @@ import numpy as np
 
 from recsim_eval.behaviour.fatigue import Fatigue, estimate_fatigue
 from recsim_eval.behaviour.pairs import PairTotals, at
-from recsim_eval.behaviour.rates import click_rates
+from recsim_eval.behaviour.rates import click_rates, given_history
 from recsim_eval.behaviour.regression import poisson_regression
 from recsim_eval.core.arrays import Bools, Floats
 from recsim_eval.core.log import Log
 
 _MOST_ROWS_FOR_THE_FIT = 200_000
-_PAIR_PRIOR = 2.0  # in clicks
 _SEQUENTIAL, _SURELY = 0.5, 3.0  # a slope half way from 0 to 1, and standard errors beyond it
 # A log cannot tell readers who stop at a click from those who never began, so this is assumed.
 _STOPPING_SHARE = 1 / 3
@@ -46,11 +45,15 @@ class Looks(NamedTuple):
     @classmethod
     def of(cls, log: Log, first_test_slate: int, examination: Floats) -> "Looks":
         """Both are learnt from the training period."""
-        found, train = cls.plain(examination), log.select(slice(0, first_test_slate))
-        some = train.select(train.slates.user % (1 + len(train) // _MOST_ROWS_FOR_THE_FIT) == 0)
-        if log.exclude_clicked or log.weight is not None or not some.rows.click.any():
+        found = cls.plain(examination)
+        if log.exclude_clicked or log.weight is not None:
             return found
-        if rate := _stopping_rate(some, examination):
+        train = log.select(slice(0, first_test_slate))
+        some = train.some_users(_MOST_ROWS_FOR_THE_FIT)
+        if not some.rows.click.any():
+            return found
+        pairs = PairTotals.of(some, examination)
+        if rate := _stopping_rate(some, pairs, examination):
             rank = log.rows.rank - 1
             above = _sums_above(log, _attraction(log, PairTotals.of(train, examination)))
             # Where the logger explored, its unlikely rows are those that showed position bias.
@@ -62,7 +65,7 @@ class Looks(NamedTuple):
             usual = (total / np.maximum(count, 1)).astype(np.float32)
             reached = np.exp(np.clip(rate * (usual[rank] - above), -FARTHEST, FARTHEST))
             found = cls(Fatigue(), Stopping(rate, usual), reached, reached)
-        if (fatigue := estimate_fatigue(some, examination)) == Fatigue():
+        if (fatigue := estimate_fatigue(some, pairs, examination)) == Fatigue():
             return found
         pair = PairTotals.of(log, examination).find(log.per_row(log.slates.user), log.rows.item)
         reach = np.float32(1) if found.reached is None else found.reached
@@ -75,14 +78,14 @@ def of_rows(shares: Floats | None, rows: Bools | slice) -> Floats | float:
     return 1.0 if shares is None else shares[rows]
 
 
-def _stopping_rate(log: Log, examination: Floats) -> float:
+def _stopping_rate(log: Log, pairs: PairTotals, examination: Floats) -> float:
     """0 unless users read from the top down.
 
     If they do, a click shows that its rank was reached, so the lower it is, the more it raises the
     chance of clicks below it: in step with 1 / examination. If they do not, its rank says nothing.
     """
     rank, click, n = log.rows.rank - 1, log.rows.click, len(examination)
-    expected = _attraction(log, PairTotals.of(log, examination)) * examination[rank]
+    expected = _attraction(log, pairs) * examination[rank]
     expected *= (np.bincount(rank, click) / np.maximum(np.bincount(rank, expected), 1e-9))[rank]
     got, wanted = (
         np.bincount(rank[click], _sums_below(log, x)[click], n).astype(float)
@@ -106,8 +109,7 @@ def _attraction(log: Log, pairs: PairTotals) -> Floats:
     by_item[shown] = rates.mean
     rate = by_item.take(log.rows.item)
     found = pairs.find(log.per_row(log.slates.user), log.rows.item)
-    clicks, looks = at(pairs.clicks, found), at(pairs.looks, found)
-    return np.asarray(np.minimum(rate * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + rate * looks), 1))
+    return np.minimum(given_history(rate, at(pairs.looks, found), at(pairs.clicks, found)), 1)
 
 
 def _sums_above(log: Log, values: Floats) -> Floats:

@@ -76,7 +76,7 @@ def position_bias_given_history(log: Log, n_ranks: int) -> PositionBias:
     bias = estimate_position_bias(log, n_ranks)
     if bias.method != "em" or n_ranks == 1 or log.weight is not None:
         return bias
-    log = log.select(log.slates.user % (1 + len(log) // _MOST_ROWS_GIVEN_HISTORY) == 0)
+    log = log.some_users(_MOST_ROWS_GIVEN_HISTORY)
     user, item, rank = log.per_row(log.slates.user), log.rows.item, log.rows.rank - 1
     keys, pair = np.unique(user.astype(np.int64) * log.n_items + item, return_inverse=True)
     click, theta = log.rows.click.astype(np.float32), bias.value

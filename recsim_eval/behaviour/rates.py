@@ -11,6 +11,7 @@ _SHAPES = 2.0 ** np.arange(-1, 6.5, 0.5)
 _MOST_ITEMS_FOR_PRIOR = 100_000
 _FAVOURED = 1.5  # times the median item's trials
 _LEAST_EVENTS_IN_A_BAND = 100
+_PAIR_PRIOR = 2.0  # in clicks
 
 
 class Rates(NamedTuple):
@@ -57,6 +58,11 @@ def click_rates(clicks: Floats, looks: Floats) -> Rates:
         mean[band], events[band], of_band = shrunk_rates(clicks[band], looks[band])
         pooled = min(pooled, of_band)
     return Rates(mean, events, pooled)
+
+
+def given_history(rate: Floats, looks: Floats, clicks: Floats) -> Floats:
+    """Each pair's rate, from its item's and its own history, where no pair effects are fitted."""
+    return np.asarray(rate * (_PAIR_PRIOR + clicks) / (_PAIR_PRIOR + rate * looks))
 
 
 def shrunk_means(sums: Floats, squares: Floats, counts: Floats) -> tuple[Floats, Floats]:

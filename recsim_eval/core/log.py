@@ -279,6 +279,10 @@ class Log:
         weight = _part(self.weight, self.clicks.row)
         return replace(self, slates=slates, rows=rows, policy=None, context=context, weight=weight)
 
+    def some_users(self, rows: int) -> Log:
+        """Every so many users' whole histories, which come to about that many rows at most."""
+        return self.select(self.slates.user % (1 + len(self) // rows) == 0)
+
     def select(self, slates: Bools | slice) -> Log:
         """Some of the slates. A slice shares memory with this log."""
         rows: Bools | slice

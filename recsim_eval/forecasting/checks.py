@@ -37,11 +37,15 @@ def enough_clicks(log: Log, first_slate: int) -> Check:
     )
 
 
+def _shows_items_again(held_out: HeldOut) -> bool:
+    return bool((held_out.circumstances.looks > 0).mean() > _FEW_REPEATS)
+
+
 def histories_are_whole(held_out: HeldOut) -> Check:
     """Weights put back a thinned log's totals, but not what each user had passed over."""
     log, failed = held_out.whole, None
     assert log.weight is not None
-    if (held_out.circumstances.looks > 0).mean() > _FEW_REPEATS:
+    if _shows_items_again(held_out):
         user = log.per_row(log.slates.user)
         one_of_theirs = np.zeros(log.n_users)
         one_of_theirs[user] = log.weight
@@ -71,7 +75,7 @@ def slates_are_known(held_out: HeldOut) -> Check:
         f"The log's times do not say which rows were shown together: {sign}. Name the column that "
         "does, with --column slate=HEADER."
     )
-    matters = bool(sign) and bool((held_out.circumstances.looks > 0).mean() > _FEW_REPEATS)
+    matters = bool(sign) and _shows_items_again(held_out)
     return _check("unknown_slates", "", "Its times tell its slates apart.", failed * matters)
 
 

@@ -140,8 +140,9 @@ def _of_production(site: Site, response: Response) -> tuple[Ints, Ints, Floats, 
     )
     unit, item = np.divmod(keys, log.n_items)
     rank, stands_for = recent.rows.rank - 1, impressions_per_row(recent, log)
-    exposure = np.bincount(pair, response.examination[rank] * stands_for)
-    reached = response.examination[rank] * stands_for * of_rows(held_out.model.looks.reached, rows)
+    examined = response.examination[rank] * stands_for
+    exposure = np.bincount(pair, examined)
+    reached = examined * of_rows(held_out.model.looks.reached, rows)
     reach = np.tile(np.bincount(pair, reached) / exposure, 2)
     unseen = _discount(recent, first_row, site.clicked_leave)
     discount = np.minimum(unseen / np.mean(1 / count) / count**2, 1)

@@ -35,7 +35,7 @@ _WORTH_SIMULATING, _WORTH_THAT_COST = 0.1, 0.5  # shares of the real statistic
 # Strengths are tuned to the end of a history, which is what a split holds out.
 _LATE = 4
 _TRIAL, _GAINS = 0.4, (1, 1, 0.8, 0.6, 0.4)  # a strength, and the shares of a step that are taken
-_FEW_CHOICES = 20_000  # so that each statistic is simulated several times
+_FEW_CHOICES = 20_000
 _BY_CHANCE = 1e-3
 _TRIAL_POWER, _HIGHEST_POWER = 1.5, 2.5
 
@@ -82,6 +82,11 @@ class Choices(NamedTuple):
     @property
     def n_items(self) -> int:
         return len(self.lifespan)
+
+    @property
+    def simulations(self) -> int:
+        """How many times each statistic is simulated. Few choices need several."""
+        return 4 if len(self.item) < _FEW_CHOICES else 1
 
     @property
     def are_long(self) -> bool:
@@ -155,7 +160,7 @@ def sharpened(choices: Choices, draws: list[Topics], rng: np.random.Generator) -
     if not choices.are_long:
         return draws
     shuffled, turns = np.argsort(choices.user + rng.random(len(choices.user))), cycle(draws[::-1])
-    repeats = 1 + 3 * (len(choices.item) < _FEW_CHOICES)
+    repeats = choices.simulations
 
     def alike(items: Ints) -> Floats:
         return np.asarray(predictability(choices, items[shuffled])[:, NEAR_IN_SESSION:].sum(axis=1))
@@ -190,7 +195,7 @@ def fit_strengths(
     choices: Choices, draws: list[Topics], ordered: bool, rng: np.random.Generator
 ) -> Floats:
     """(draws, WAYS). A way stays at 0 unless topics alone fall clearly short of the log."""
-    turns, repeats = cycle(reversed(draws)), 1 + 3 * (len(choices.item) < _FEW_CHOICES)
+    turns, repeats = cycle(reversed(draws)), choices.simulations
 
     def again(strengths: Floats) -> Ints:
         return choose_again(choices, next(turns), strengths, rng).item
